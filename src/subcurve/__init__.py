@@ -1,0 +1,1 @@
+"""Find the curve hidden in a table of numbers."""
