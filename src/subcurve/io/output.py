@@ -1,0 +1,82 @@
+"""Write results as CSV, one line for each data row of the input."""
+
+import csv
+import io
+import sys
+from collections.abc import Mapping
+from contextlib import nullcontext
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from subcurve.io.atomic import StrPath, atomic_write, refuse_overwrite
+from subcurve.io.messages import printable, quoted
+from subcurve.io.tables import Table
+
+_FORMULA = r"^\s*[-=+@].|^[\t\r]"
+_HARMLESS = r"^(?:[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[-+/]+)$"
+
+
+def write_results(table: Table, results: Mapping[str, np.ndarray], destination: StrPath | None) -> None:
+    """Write the table's ids and then `results`, to a file or, for None, to standard output.
+
+    Each result has an entry for each row of `table.values`; the other rows get empty cells. An id column
+    with the name of a result is written as `input_NAME`. A closed pipe raises BrokenPipeError.
+    """
+    refuse_overwrite(destination, table.source)
+    to_terminal = destination is None and sys.stdout.isatty()
+    names, taken = [], {*table.ids, *results}
+    for name in table.ids:
+        if name in results:
+            while name in taken:
+                name = f"input_{name}"
+            taken.add(name)
+        names.append(name)
+    names = _inert(pa.array([*names, *results], pa.string()), to_terminal).to_pylist()
+    columns = [pa.array(column, pa.string()) for column in table.ids.values()]
+    columns += [_spread(name, values, table.complete) for name, values in results.items()]
+    columns = [_inert(column, to_terminal) if column.type == pa.string() else column for column in columns]
+
+    # Arrow quotes every string or none. Semicolons and tabs split cells in some spreadsheets.
+    texts = [column for column in columns if column.type == pa.string()]
+    needs_quotes = any(pc.any(pc.match_substring_regex(text, '[",;\t\r\n]')).as_py() for text in texts)
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, quoting_style="needed" if needs_quotes else "none"
+    )
+    header = io.StringIO()
+    quote_header = any(mark in name for name in names for mark in ";\t\r")
+    csv.writer(
+        header, lineterminator="\n", quoting=csv.QUOTE_ALL if quote_header else csv.QUOTE_MINIMAL
+    ).writerow(names)
+
+    if destination is None:
+        sys.stdout.flush()
+    with nullcontext(sys.stdout.buffer) if destination is None else atomic_write(destination) as file:
+        file.write(header.getvalue().encode())
+        # Writing from Python keeps Ctrl-C, a full disk and a closed pipe as the exceptions they are.
+        for batch in pa.table(columns, names=names).to_batches(65_536):
+            buffer = pa.BufferOutputStream()
+            pyarrow.csv.write_csv(batch, buffer, options)
+            file.write(buffer.getvalue())
+        file.flush()
+
+
+def _spread(name: str, values: np.ndarray, complete: np.ndarray) -> pa.Array:
+    values = np.asarray(values)
+    if values.shape != (complete.sum(),):
+        raise ValueError(f"{quoted(name)} has shape {values.shape}, not one value for each complete row.")
+    column = pa.array(values, mask=np.isnan(values) if values.dtype.kind == "f" else None)
+    return column.take(pa.array(np.cumsum(complete) - 1, mask=~complete))
+
+
+def _inert(text: pa.Array, to_terminal: bool) -> pa.Array:
+    """Put an apostrophe before what a spreadsheet would run as a formula."""
+    if to_terminal:
+        text = pa.array([printable(cell or "") for cell in text.to_pylist()], pa.string())
+    risky = pc.match_substring_regex(text, "(?s)" + _FORMULA)
+    if not pc.any(risky).as_py():
+        return text
+    risky = pc.and_not(risky, pc.match_substring_regex(text, _HARMLESS))
+    return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)

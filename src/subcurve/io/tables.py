@@ -1,0 +1,191 @@
+"""Read a table of numbers from a file, as people save it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from subcurve.io.atomic import StrPath
+from subcurve.io.cells import NumberFormat
+from subcurve.io.frames import Frame, Matrix
+from subcurve.io.messages import TableError, counted, listed, quoted
+from subcurve.io.roles import Request, Roles, assign_frame, assign_matrix, transpose_frame
+from subcurve.io.sources import FormatOptions, load
+
+__all__ = ["Table", "TableError", "read_table"]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The features of a file, and what is needed to write results beside its rows.
+
+    Attributes
+    ----------
+    values : float array or CSR matrix, (complete rows, features)
+    feature_names : the names of the columns of `values`
+    complete : for each data row of the file, whether it has every feature and so is in `values`
+    ids : columns of text to carry to the output, with an entry for every data row
+    kept : the columns named in `keep`, with an entry for each row of `values`; floats with NaN for a
+        missing value, or strings if the column is text
+    notes : sentences, safe to print, on what was skipped, assumed or left out
+    source : the path that was read, or "-"
+    """
+
+    values: Any
+    feature_names: tuple[str, ...]
+    complete: np.ndarray
+    ids: dict[str, np.ndarray]
+    kept: dict[str, np.ndarray]
+    notes: tuple[str, ...] = ()
+    source: str | None = None
+
+    def summary(self) -> str:
+        """Say which rows and columns were used, and why the others were not."""
+        used = (
+            f"Used {self.values.shape[0]:,} of {counted(len(self.complete), 'row')} and "
+            f"{counted(len(self.feature_names), 'feature')}: {listed(self.feature_names, 12)}."
+        )
+        return "\n".join([used, *self.notes])
+
+
+def read_table(
+    source: StrPath,
+    *,
+    ignore: Sequence[str] = (),
+    columns: Sequence[str] | None = None,
+    keep: Sequence[str] = (),
+    include: Sequence[str] = (),
+    id_column: str | Sequence[str] | None = None,
+    transpose: bool = False,
+    missing: Sequence[str] = (),
+    decimal: str | None = None,
+    delimiter: str | None = None,
+    header: int | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    use_rep: str | None = None,
+) -> Table:
+    """Read delimited text, xlsx, Parquet, .npy or .h5ad, gzipped or not. "-" is standard input.
+
+    Parameters
+    ----------
+    ignore : columns that are neither features nor carried to the output
+    columns : exactly the features, in this order, whatever they look like
+    keep : columns that are not features, and are wanted in `Table.kept`
+    include : columns that are features although they look like ids
+    id_column : one or more columns to carry as text although they look like features
+    transpose : the file has a column for each sample
+    missing : further spellings of a missing value, such as "-999"
+    decimal : "." or ","
+    delimiter : one character, "tab", or "space" for any run of spaces and tabs
+    header : the line with the column names, counted from 1, or 0 if there is none
+    encoding : the name of a Python codec
+    sheet : the name of a sheet of a workbook
+    use_rep : a key of an .h5ad file's obsm, to use instead of X
+
+    Raises
+    ------
+    TableError
+        If the file cannot be read or is ambiguous. The message names the command-line option that helps.
+    """
+    if decimal not in (None, ".", ","):
+        raise TableError(f"--decimal takes a point or a comma, not {quoted(decimal)}.")
+    path = os.fspath(source)
+    number_format = NumberFormat(decimal, _as_tuple(missing))
+    request = Request(
+        _as_tuple(ignore),
+        None if columns is None else _as_tuple(columns),
+        _as_tuple(keep),
+        _as_tuple(include),
+        _as_tuple(id_column or ()),
+    )
+    loaded = load(path, FormatOptions(delimiter, header, encoding, sheet, use_rep), number_format, transpose)
+    if isinstance(loaded, Matrix):
+        frame, roles = loaded.annotations, assign_matrix(loaded, request)
+        if isinstance(roles.values, np.ndarray):
+            roles.values = number_format.blank_codes(roles.values)
+        else:
+            roles.values = roles.values.tocsr()
+            roles.values.data = number_format.blank_codes(roles.values.data)
+    else:
+        if not len(loaded.lines):
+            raise TableError("The table has no data rows.")
+        if transpose:
+            loaded, request = transpose_frame(loaded, request)
+        frame, roles = loaded, assign_frame(loaded, request)
+        if frame.line_noun == "line":
+            _drop_sums(frame, roles)
+
+    complete, missing_notes = _find_complete(frame, roles)
+    return Table(
+        values=roles.values if complete.all() else roles.values[complete],
+        feature_names=tuple(roles.feature_names),
+        complete=complete,
+        ids=roles.ids,
+        kept={name: column[complete] for name, column in roles.kept.items()},
+        notes=(*missing_notes, *roles.notes(), *frame.notes),
+        source=path,
+    )
+
+
+def _as_tuple(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
+def _drop_sums(frame: Frame, roles: Roles) -> None:
+    """Remove a last row that is the sum of the others, whatever it is labelled and in any language."""
+    last = roles.values[-1]
+    telling = np.flatnonzero(np.abs(last) > 0)
+    if len(roles.values) < 5 or len(telling) < 2:
+        return
+    for column in telling:
+        above = roles.values[:-1, column]
+        with np.errstate(all="ignore"):
+            if (
+                not np.isclose(np.nansum(above), last[column], rtol=1e-3, atol=0)
+                or np.count_nonzero(above) < 3
+            ):
+                return
+    frame.notes.append(f"Skipped {frame.locate_row(-1)}: it is the sum of the others.")
+    roles.values = roles.values[:-1]
+    roles.ids = {name: column[:-1] for name, column in roles.ids.items()}
+    roles.kept = {name: column[:-1] for name, column in roles.kept.items()}
+
+
+def _find_complete(frame: Frame, roles: Roles) -> tuple[np.ndarray, list[str]]:
+    """Return the mask of rows without missing values, and a note on the others."""
+    height, width = roles.values.shape
+    complete, gaps = np.ones(height, bool), np.zeros(width, int)
+    step = max(1, 2**22 // width) if isinstance(roles.values, np.ndarray) else height
+    for start in range(0, height, step):  # in blocks, since a memory map may be larger than memory
+        if isinstance(roles.values, np.ndarray):
+            block = roles.values[start : start + step]
+            finite = np.isfinite(block)
+            if finite.all():
+                continue
+            rows, columns = np.nonzero(~finite)
+            cells = block[rows, columns]
+        else:
+            stored = np.flatnonzero(~np.isfinite(roles.values.data))
+            rows = np.searchsorted(roles.values.indptr, stored, side="right") - 1
+            columns, cells = roles.values.indices[stored], roles.values.data[stored]
+        if (infinite := np.flatnonzero(np.isinf(cells))).size:
+            row, name = start + rows[infinite[0]], roles.feature_names[columns[infinite[0]]]
+            raise TableError(
+                f"At {frame.locate_row(row)}, column {quoted(name)}: the value is infinite. Correct it, "
+                f"make it NaN if it means no value, or use --ignore {quoted(name)}."
+            )
+        complete[start + rows] = False
+        gaps += np.bincount(columns, minlength=width)
+    if complete.all():
+        return complete, []
+    worst = [index for index in np.argsort(-gaps, kind="stable")[:3] if gaps[index]]
+    where = ", ".join(f"{gaps[index]:,} in {quoted(roles.feature_names[index])}" for index in worst)
+    if not complete.any():
+        raise TableError(f"Every row has a missing value ({where}). Leave out such columns with --ignore.")
+    return complete, [
+        f"No position for {counted(int((~complete).sum()), 'row')} with missing values, from "
+        f"{frame.locate_row(int(complete.argmin()))}. Most gaps: {where}."
+    ]
