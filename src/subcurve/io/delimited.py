@@ -22,20 +22,24 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 def to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
-    match = charset_normalizer.from_bytes(
+    matches = charset_normalizer.from_bytes(
         data, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=100, preemptive_behaviour=False
-    ).best()
+    )
+    # The library's ranking can prefer garbled Windows text to valid UTF-8.
+    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if match is None:
         raise TableError(
             f"The file is not text in {quoted(encoding) if encoding else 'UTF-8, UTF-16 or Windows-1252'}. "
             "Name its encoding with --encoding, such as cp1251, shift_jis or gb18030."
         )
     notes = [f"Text was read as {match.encoding} (--encoding names another)."]
-    return str(match).removeprefix("\ufeff").encode(), [] if match.encoding == "utf_8" else notes
+    if match.encoding == "utf_8":
+        return data.removeprefix("\ufeff".encode()), []
+    return str(match).removeprefix("\ufeff").encode(errors="replace"), notes
 
 
 def read_delimited(
-    data: bytes, number_format: NumberFormat, delimiter: str | None, header: int | None
+    data: bytes, number_format: NumberFormat, delimiter: str | None, header: int | None, transpose: bool
 ) -> Frame:
     """Read UTF-8 text into a frame of strings."""
     if b"\r" in data:
@@ -51,7 +55,7 @@ def read_delimited(
 
     records = split_lines([line.decode() for line in head], delimiter)
     layout = Layout(records, width, number_format)
-    names, start, notes = layout.find_start(header)
+    names, start, notes = layout.find_start(header, transpose)
     tail = tail[max(0, len(tail) - (line_count - start + 1)) :]
     tail_start = line_count - len(tail) + 1
     footer = layout.find_footer(split_lines([line.decode() for line in tail], delimiter, tail_start))

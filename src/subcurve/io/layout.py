@@ -59,7 +59,7 @@ class Layout:
         self.numeric = [i for i in spread(width) if self._mostly_numbers(r.cells[i] for r in self.rows)]
         if not self.numeric:
             raise TableError(
-                "Found no column of numbers. If the file has one, give the separator with --delimiter "
+                "Found no rows of numbers. If the file has some, give the separator with --delimiter "
                 "or the encoding with --encoding."
             )
 
@@ -72,7 +72,7 @@ class Layout:
         present = [cells[i] for i in self.numeric if i < len(cells) and not self.is_missing(cells[i])]
         return [cell for cell in present if is_number(cell)], [c for c in present if not is_number(c)]
 
-    def find_start(self, header_line: int | None) -> tuple[list[str], int, list[str]]:
+    def find_start(self, header_line: int | None, transpose: bool) -> tuple[list[str], int, list[str]]:
         """Return the column names, the line on which the data start, and notes."""
         if header_line:
             header = next((record for record in self.head if record.line == header_line), None)
@@ -90,7 +90,9 @@ class Layout:
                 raise wrong_width(header.line, len(header.cells), self.width)
             notes = [f"Column names are from line {header.line} (--header 0 if there are none)."]
             for record in (record for record in self.head if record.line > header.line):
-                if not self._is_units(record):
+                # With samples in columns, a named row of text annotates them.
+                is_annotation = transpose and len(record.cells) == self.width and record.cells[0]
+                if is_annotation or not self._is_units(record):
                     start = record.line
                     break
                 start = record.line + 1
@@ -214,7 +216,7 @@ class Layout:
             elif _STATISTIC.fullmatch(label) and not is_grade:
                 maybe_data_below = True
             elif len(record.cells) != self.width:
-                if not record.is_comment and (len(numbers) > len(words) or not label):
+                if not record.is_comment and (len(numbers) >= max(1, len(words)) or not label):
                     break
                 footer_line = footer_line if maybe_data_below else record.line
             elif len(record.filled) == 1 and label and not numbers:

@@ -111,7 +111,8 @@ def assign_frame(frame: Frame, request: Request) -> Roles:
 
 def transpose_frame(frame: Frame, request: Request) -> tuple[Frame, Request]:
     """Turn a frame over. --id and --ignore may name columns of the file, such as a gene's length."""
-    labels, samples = [], []
+    labels: list[int] = []
+    samples = []
     for index, (name, column) in enumerate(zip(frame.names, frame.columns, strict=True)):
         if name in request.ids:
             labels.insert(0, index)

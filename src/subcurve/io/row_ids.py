@@ -23,7 +23,7 @@ def is_id_name(name: str) -> bool:
 def numbers_rows(name: str, values: np.ndarray, is_first: bool) -> bool:
     """Whether a column's name or pattern gives it away, also when rows were shuffled or filtered."""
     start = values[:64]
-    if np.any(np.abs(start - np.rint(start)) > 0):
+    if np.any(start > np.floor(start)):
         return False
     values = values[np.isfinite(values)]
     count = len(values)

@@ -68,7 +68,9 @@ def load(path: str, options: FormatOptions, number_format: NumberFormat, transpo
                     text, notes = sheet_as_csv(file, options.sheet)
     except OSError as error:
         raise TableError(f"Cannot read {quoted(path, 300)}: {error.strerror or error}.") from error
-    frame = read_delimited(text, number_format, "," if kind == "xlsx" else options.delimiter, options.header)
+    frame = read_delimited(
+        text, number_format, "," if kind == "xlsx" else options.delimiter, options.header, transpose
+    )
     return replace(frame, notes=notes + frame.notes)
 
 

@@ -22,7 +22,7 @@ def sheet_as_csv(file: BinaryIO, sheet: str | None) -> tuple[bytes, list[str]]:
         raise not_found("sheet", [sheet], workbook.sheet_names, "--sheet")
     visible = [entry.name for entry in workbook.sheets_metadata if entry.visible == SheetVisibleEnum.Visible]
     for name in visible if sheet is None else [sheet]:
-        cells = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        cells = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         rows = [[_spell(cell) for cell in row] for row in cells]
         if sheet is not None or sum(any(map(is_number, row)) for row in rows[:1000]) > 1:
             break
