@@ -20,6 +20,7 @@ def is_id_name(name: str) -> bool:
     return bool(name and (_ID_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name)))
 
 
+@np.errstate(all="ignore")  # a binary file may hold any bit pattern
 def numbers_rows(name: str, values: np.ndarray, is_first: bool) -> bool:
     """Whether a column's name or pattern gives it away, also when rows were shuffled or filtered."""
     start = values[:64]
