@@ -44,9 +44,7 @@ def sample_files(folder: Path) -> list[bytes]:
 def damage(data: bytes, rng: random.Random) -> bytes:
     for _ in range(rng.randint(1, 5)):
         at, length = rng.randint(0, len(data)), rng.choice([0, 1, 1, 5, 40])
-        patch = rng.choice(
-            [rng.choice(TOKENS), rng.choice(TOKENS), b"", rng.randbytes(length), data[:length]]
-        )
+        patch = rng.choice([rng.choice(TOKENS), rng.choice(TOKENS), b"", rng.randbytes(length), data[:length]])
         data = data[:at] + patch + data[at + length :]
     return data
 

@@ -30,9 +30,7 @@ def read_parquet(file: BinaryIO) -> Frame:
     names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
     frame = Frame(names, table.columns, np.arange(len(table)) + 1)
     frame.labels = {position for position, name in enumerate(table.column_names) if name in index}
-    frame.notes = [
-        f"Left out {quoted(f.name)}: its cells are nested." for f in schema if pa.types.is_nested(f.type)
-    ]
+    frame.notes = [f"Left out {quoted(f.name)}: its cells are nested." for f in schema if pa.types.is_nested(f.type)]
     return frame
 
 
@@ -83,9 +81,7 @@ def read_h5ad(source: str | BinaryIO, use_rep: str | None, transpose: bool) -> M
     if values.shape[0] != len(rows) or (key == "X" and values.shape[1] != len(variables)):
         raise TableError(f"The shape of {quoted(key)} does not match obs and var. Save the file again.")
     limits.check_limit(values.shape[1], limits.MAX_COLUMNS, "columns")
-    names = (
-        list(map(str, variables.index)) if key == "X" else [f"{key}_{i + 1}" for i in range(values.shape[1])]
-    )
+    names = list(map(str, variables.index)) if key == "X" else [f"{key}_{i + 1}" for i in range(values.shape[1])]
     columns = [pa.chunked_array([pa.array(series)]) for _, series in rows.items()]
     annotations = Frame(
         [str(rows.index.name or "obs_names"), *map(str, rows.columns)],

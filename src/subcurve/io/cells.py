@@ -97,9 +97,7 @@ class NumberFormat:
         """Replace numeric codes for a missing value, so that -999 also covers -999.0."""
         codes = [code.replace(",", ".") for code in self.missing]
         numeric = [float(code) for code in codes if re.fullmatch(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", code)]
-        return (
-            np.where(np.isin(values, np.array(numeric, values.dtype)), np.nan, values) if numeric else values
-        )
+        return np.where(np.isin(values, np.array(numeric, values.dtype)), np.nan, values) if numeric else values
 
     def _parse_text(self, column: pa.ChunkedArray) -> Numbers:
         if self.decimal != ",":

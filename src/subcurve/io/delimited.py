@@ -70,8 +70,7 @@ def read_delimited(
         cells = ((row.line, row.cells[i]) for row in rows for i in layout.numeric)
         # 1.234 above 987, in a file with the semicolons of a decimal-comma locale, may well be 1234.
         points_may_group = delimiter == ";" and any(
-            {"." in row.cells[i] for row in rows if row.cells[i][-1:].isdigit()} == {True, False}
-            for i in spread(width)
+            {"." in row.cells[i] for row in rows if row.cells[i][-1:].isdigit()} == {True, False} for i in spread(width)
         )
         number_format = replace(number_format, decimal=infer_decimal(cells, points_may_group))
         if number_format.decimal == ",":
@@ -132,9 +131,7 @@ def _parse(body: bytes, delimiter: str, width: int, start: int, end: int) -> tup
         )
     except pa.ArrowInvalid as error:
         if not broken:
-            raise TableError(
-                "A cell runs on for megabytes. Look for a quote that is never closed."
-            ) from error
+            raise TableError("A cell runs on for megabytes. Look for a quote that is never closed.") from error
         row = broken[0]
         line = start + body.count(b"\n", 0, (b"\n" + body).find(b"\n" + row.text.encode() + b"\n") + 1)
         line = max(line, start + row.number - 1)

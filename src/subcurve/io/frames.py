@@ -53,9 +53,7 @@ class Frame:
         if label_columns:
             names = as_text(self.columns[label_columns[0]]).to_pylist()
         if label_columns[1:]:
-            notes.append(
-                f"Left out, as they are not samples: {listed([self.names[i] for i in label_columns[1:]])}."
-            )
+            notes.append(f"Left out, as they are not samples: {listed([self.names[i] for i in label_columns[1:]])}.")
         return replace(
             self,
             names=["", *names],

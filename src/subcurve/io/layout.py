@@ -140,9 +140,7 @@ class Layout:
         if above and not above[-1].is_comment and above[-1].line == first.line - 1:
             cells = above[-1].cells
             if len(cells) != self.width and (len(cells) > 1 or self.width == 2 or is_number(cells[0])):
-                raise wrong_width(
-                    first.line - 1, len(cells), self.width, ". If it is a title, use --header 0"
-                )
+                raise wrong_width(first.line - 1, len(cells), self.width, ". If it is a title, use --header 0")
         return None
 
     def _names(self, record: Record) -> list[str] | None:

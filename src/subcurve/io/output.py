@@ -42,14 +42,12 @@ def write_results(table: Table, results: Mapping[str, np.ndarray], destination: 
     # Arrow quotes every string or none. Semicolons and tabs split cells in some spreadsheets.
     texts = [column for column in columns if column.type == pa.string()]
     needs_quotes = any(pc.any(pc.match_substring_regex(text, '[",;\t\r\n]')).as_py() for text in texts)
-    options = pyarrow.csv.WriteOptions(
-        include_header=False, quoting_style="needed" if needs_quotes else "none"
-    )
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if needs_quotes else "none")
     header = io.StringIO()
     quote_header = any(mark in name for name in names for mark in ";\t\r")
-    csv.writer(
-        header, lineterminator="\n", quoting=csv.QUOTE_ALL if quote_header else csv.QUOTE_MINIMAL
-    ).writerow(names)
+    csv.writer(header, lineterminator="\n", quoting=csv.QUOTE_ALL if quote_header else csv.QUOTE_MINIMAL).writerow(
+        names
+    )
 
     if destination is None:
         sys.stdout.flush()

@@ -82,13 +82,7 @@ def assign_frame(frame: Frame, request: Request) -> Roles:
             roles.others[excluded[name]].append(name)
             continue
         numbers = frame.number_format.parse(column)
-        reason = (
-            _LABEL
-            if name in request.ids
-            else None
-            if name in forced
-            else _why_no_feature(frame, index, numbers)
-        )
+        reason = _LABEL if name in request.ids else None if name in forced else _why_no_feature(frame, index, numbers)
         if reason not in (None, _EMPTY):
             roles.ids[name] = as_text(column).to_numpy()
         if name in forced or (reason is None and name not in excluded):
@@ -127,9 +121,7 @@ def transpose_frame(frame: Frame, request: Request) -> tuple[Frame, Request]:
     turned = frame.transposed(labels, samples)
     if dropped := [name for name in request.ignore if name in frame.names]:
         turned.notes.append(f"Left out by --ignore: {listed(dropped)}.")
-    ignore, ids = (
-        [name for name in names if name not in frame.names] for names in (request.ignore, request.ids)
-    )
+    ignore, ids = ([name for name in names if name not in frame.names] for names in (request.ignore, request.ids))
     return turned, Request(ignore, request.columns, request.keep, request.include, ids)
 
 

@@ -68,9 +68,7 @@ def load(path: str, options: FormatOptions, number_format: NumberFormat, transpo
                     text, notes = sheet_as_csv(file, options.sheet)
     except OSError as error:
         raise TableError(f"Cannot read {quoted(path, 300)}: {error.strerror or error}.") from error
-    frame = read_delimited(
-        text, number_format, "," if kind == "xlsx" else options.delimiter, options.header, transpose
-    )
+    frame = read_delimited(text, number_format, "," if kind == "xlsx" else options.delimiter, options.header, transpose)
     return replace(frame, notes=notes + frame.notes)
 
 
@@ -85,9 +83,7 @@ def _open(path: str) -> Iterator[tuple[io.BufferedReader | io.BytesIO, str, bool
         yield _unpack(file if on_disk else io.BytesIO(_read_all(file, limits.MAX_BYTES)), on_disk)
 
 
-def _unpack(
-    file: io.BufferedReader | io.BytesIO, on_disk: bool
-) -> tuple[io.BufferedReader | io.BytesIO, str, bool]:
+def _unpack(file: io.BufferedReader | io.BytesIO, on_disk: bool) -> tuple[io.BufferedReader | io.BytesIO, str, bool]:
     size = file.seek(0, os.SEEK_END)
     if _format_of(file) == "gzip":
         with _reporting_damage("gzip"), gzip.open(file) as packed:

@@ -143,10 +143,7 @@ def _drop_sums(frame: Frame, roles: Roles) -> None:
     for column in telling:
         above = roles.values[:-1, column]
         with np.errstate(all="ignore"):
-            if (
-                not np.isclose(np.nansum(above), last[column], rtol=1e-3, atol=0)
-                or np.count_nonzero(above) < 3
-            ):
+            if not np.isclose(np.nansum(above), last[column], rtol=1e-3, atol=0) or np.count_nonzero(above) < 3:
                 return
     frame.notes.append(f"Skipped {frame.locate_row(-1)}: it is the sum of the others.")
     roles.values = roles.values[:-1]

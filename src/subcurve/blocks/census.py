@@ -1,0 +1,143 @@
+"""Passes over all rows that find the frame, and an order of the rows that the data itself defines.
+
+Rows are ranked by their distance from the mean. Samples, folds and starts are drawn by that rank and
+never by row number, so they ignore row order, rotation, shift and scale. Equal rows become one row
+with their summed weight, so repeating a row is the same as weighting it.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from subcurve.arrays import Array
+from subcurve.blocks.frame import Frame, NotFiniteError
+from subcurve.blocks.rows import Rows
+
+# Squared distances, in units of that of the row at the 90th percentile.
+_SUSPECT = 1e2
+_GROSS = 1e6
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The distinct rows of positive weight, nearest to the mean first."""
+
+    index: Array
+    weights: Array
+
+    def draw(self, size: int, rng: np.random.Generator) -> "Ranking":
+        """At most `size` rows that stand for all, in random order."""
+        chosen, weights = np.arange(len(self.index)), self.weights
+        if len(chosen) > size:
+            below = np.cumsum(capped(weights))
+            marks = (np.arange(size) + rng.random()) * (below[-1] / size)
+            chosen, weights = np.unique(np.searchsorted(below, marks), return_counts=True)
+        order = rng.permutation(len(chosen))
+        return Ranking(self.index[chosen[order]], weights[order] / weights.mean())
+
+    def among(self, wanted: Array) -> "Ranking":
+        keep = wanted[self.index]
+        return Ranking(self.index[keep], self.weights[keep])
+
+
+@dataclass(frozen=True)
+class Census:
+    """In `frame` the rows have mean zero and mean square one. `unit` turns its lengths into the user's."""
+
+    frame: Frame
+    unit: float
+    ranking: Ranking
+
+
+def capped(weights: Array) -> Array:
+    """Weights in which no row has more than a twentieth, so that no density can collapse onto one row."""
+    share = max(0.05, 4 / len(weights))
+    while weights.max() > 1.01 * share * weights.sum():
+        weights = np.minimum(weights, share * weights.sum())
+    return weights
+
+
+def take_census(rows: Rows, weights: Array, standardize: bool) -> Census:
+    """Two passes; more if some rows, such as codes for a missing value, are too far out to compute with."""
+    while True:
+        frame, unit = _find_frame(rows, weights, standardize)
+        if unit == 0:
+            raise ValueError(
+                "All rows are the same (or differ by less than 1e-150), so there is no direction to follow. "
+                "Give at least 2 distinct rows with positive weight."
+            )
+        keys = rows.stack(partial(_keys, frame))
+        ranking = _rank(keys, weights)
+        suspect = keys > _SUSPECT * _most_keys(keys, ranking)
+        if not suspect[ranking.index[-1]]:
+            return Census(frame, unit, ranking)
+        inner_frame, inner_unit = _find_frame(rows, weights * ~suspect, standardize)
+        if inner_unit == 0:
+            return Census(frame, unit, ranking)
+        keys = rows.stack(partial(_keys, inner_frame))
+        gross = (keys > _GROSS * max(_most_keys(keys, _rank(keys, weights)), 1)) & (weights > 0)
+        if not gross.any():
+            return Census(frame, unit, ranking)
+        weights = weights * ~gross
+
+
+def rank_rows(rows: Rows, frame: Frame) -> Ranking:
+    return _rank(rows.stack(partial(_keys, frame)), np.ones(len(rows)))
+
+
+def _find_frame(rows: Rows, weights: Array, standardize: bool) -> tuple[Frame, float]:
+    total, mean, squares = 0.0, np.zeros(rows.table.shape[1]), np.zeros(rows.table.shape[1])
+    for weight, block_mean, block_squares in rows.map(_moments, weights):
+        if weight > 0:
+            share, step = weight / (total + weight), block_mean - mean
+            squares += block_squares + total * share * step * step
+            total, mean = total + weight, mean + share * step
+    variance = squares / total
+    variance[np.sqrt(variance) <= 4 * np.finfo(float).eps * np.abs(mean)] = 0  # Rounding, not spread.
+    varies = variance > 0
+    scale = np.sqrt(variance) if standardize else np.ones(len(mean))
+    unit = float(np.sqrt(varies.sum() if standardize else variance.sum()))
+    if standardize:
+        scale[~varies] = np.maximum(np.abs(mean[~varies]), 1)
+    return Frame(mean, scale * unit), unit
+
+
+def _moments(block: Any, weights: Array) -> tuple[float, Array, Array]:
+    """Total weight, mean, and sum of squares about the mean."""
+    weights = np.array(weights)
+    total, ones, some_row = weights.sum(), np.ones(block.shape[1]), block[[weights.argmax()]]
+    # Differences from one of the rows keep their digits, and are exactly zero in a constant column.
+    shift = (some_row.toarray() if sparse.issparse(block) else some_row)[0].astype(float)
+    with np.errstate(over="ignore", invalid="ignore"):
+        centred = Frame(shift, ones).apply(block)
+        step = centred.weighted_sums(weights) / (total or 1)
+        squares = centred.column_squares(weights) - total * step**2
+    if not squares.sum() < 1e300:
+        raise NotFiniteError
+    return total, shift + step, np.maximum(squares, 0)
+
+
+def _keys(frame: Frame, block: Any) -> Array:
+    # Measuring from slightly off the mean separates the rows of a symmetric table.
+    nudge = 1e-9 * np.sin(np.arange(1, len(frame.centre) + 1) ** 2)
+    centred = frame.apply(block)
+    return centred.row_squares() + centred.row_products(nudge)
+
+
+def _rank(keys: Array, weights: Array) -> Ranking:
+    order = np.argsort(keys)
+    if weights.min() == 0:
+        order = order[weights[order] > 0]
+    ascending = keys[order]
+    is_new = np.ones(len(order), bool)
+    np.not_equal(ascending[1:], ascending[:-1], out=is_new[1:])
+    if is_new.all():
+        return Ranking(order, weights[order])
+    return Ranking(order[is_new], np.add.reduceat(weights[order], np.flatnonzero(is_new)))
+
+
+def _most_keys(keys: Array, ranking: Ranking) -> float:
+    return float(keys[ranking.index[int(0.9 * len(ranking.index))]])

@@ -1,0 +1,150 @@
+"""One way to visit the rows of a NumPy array, a memory map, a sparse matrix or a Dask array."""
+
+import itertools
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from subcurve.arrays import Array
+from subcurve.blocks.frame import NotFiniteError
+from subcurve.blocks.threads import one_blas_thread
+
+Result = TypeVar("Result")
+
+# A block fits in cache. Its size does not depend on the number of threads, so results do not either.
+_BLOCK_VALUES = 100_000
+_LEAST_BLOCK_ROWS = 128
+
+
+def is_dask(table: Any) -> bool:
+    dask_array = sys.modules.get("dask.array")
+    return dask_array is not None and isinstance(table, dask_array.Array)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A 2-D `table`. A Dask array has known chunks that span all columns; a sparse one is CSR."""
+
+    table: Any
+    n_threads: int = 1
+    column_names: Sequence[str] | None = None
+    name: str = "X"
+    first_row: int = 0  # Where this table starts, if it is a chunk of another.
+
+    def __len__(self) -> int:
+        return int(self.table.shape[0])
+
+    @property
+    def values_per_row(self) -> float:
+        return max(self.table.nnz / len(self), 1) if sparse.issparse(self.table) else self.table.shape[1]
+
+    def map(self, function: Callable[..., Result], *per_row: Array) -> list[Result]:
+        """`function(block, *matching slices of per_row)` for each block, in order."""
+        try:
+            return self._map(function, per_row)
+        except NotFiniteError:
+            raise self._not_finite() from None
+
+    def stack(self, function: Callable[[Any], Array]) -> Array:
+        """The results for each block, joined."""
+        return np.concatenate(self.map(function))
+
+    def lazy_stack(self, function: Callable[[Any], Array], n_columns: int) -> Any:
+        """As `stack`, but a Dask array gives a Dask array and nothing is computed yet."""
+        if not is_dask(self.table):
+            return self.stack(function)
+        template, starts = replace(self, table=None), self._chunk_starts()
+
+        def on_chunk(chunk: Any, block_id: tuple[int, int] = (0, 0)) -> Array:
+            if chunk.shape[0] == 0:
+                return np.empty((0, n_columns))
+            return replace(template, table=chunk, first_row=starts[block_id[0]]).stack(function)
+
+        chunks = (self.table.chunks[0], (n_columns,))
+        return self.table.map_blocks(on_chunk, chunks=chunks, meta=np.empty((0, 0)))
+
+    def take(self, index: Array) -> Any:
+        """These rows, in memory."""
+        if not is_dask(self.table):
+            return self.table[index]
+        starts, ascending = self._chunk_starts(), np.sort(index)
+        wanted = np.split(ascending, np.searchsorted(ascending, starts[1:-1]))
+        parts = self._compute(_take, [(rows - start,) for rows, start in zip(wanted, starts, strict=False)])
+        joined = sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+        return joined[np.searchsorted(ascending, index)]
+
+    def _map(self, function: Callable[..., Result], per_row: Sequence[Array]) -> list[Result]:
+        if is_dask(self.table):
+            starts = self._chunk_starts()
+            slices = [[_Slice(values[a:b]) for values in per_row] for a, b in itertools.pairwise(starts)]
+            chunks = self._compute(_map_chunk, [(function, *parts) for parts in slices])
+            return [result for chunk in chunks for result in chunk]
+
+        least = _LEAST_BLOCK_ROWS * (16 if sparse.issparse(self.table) else 1)
+        size = max(int(_BLOCK_VALUES / self.values_per_row), least)
+
+        def on_block(start: int) -> Result:
+            rows = slice(start, start + size)
+            return function(self.table[rows], *(values[rows] for values in per_row))
+
+        block_starts = range(0, len(self), size)
+        with one_blas_thread():
+            if self.n_threads == 1 or len(block_starts) == 1:
+                return [on_block(start) for start in block_starts]
+            with ThreadPoolExecutor(self.n_threads) as pool:  # A pool that is kept would not survive a fork.
+                return list(pool.map(on_block, block_starts))
+
+    def _chunk_starts(self) -> list[int]:
+        return [0, *np.cumsum(self.table.chunks[0]).tolist()]
+
+    def _compute(self, task: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> Sequence[Any]:
+        import dask
+
+        chunks = self.table.to_delayed().ravel()
+        return dask.compute(*(dask.delayed(task)(c, *rest) for c, rest in zip(chunks, arguments, strict=True)))
+
+    def _not_finite(self) -> ValueError:
+        count, first, start = 0, None, self.first_row
+        for n_rows, n_bad, place in self._map(_find_not_finite, ()):
+            if n_bad and first is None:
+                first = (start + place[0], place[1])
+            count, start = count + n_bad, start + n_rows
+        if first is None:
+            return ValueError(f"{self.name} holds numbers too large to work with. Divide it by a constant.")
+        label = "" if self.column_names is None else f" ({str(self.column_names[first[1]])!r})"
+        return ValueError(
+            f"{self.name} holds {count} NaN or infinite value{'s' * (count > 1)}, the first in row {first[0]}, "
+            f"column {first[1]}{label}, counting from 0. Drop those rows or fill the values in."
+        )
+
+
+class _Slice:
+    """Per-row values on their way to a worker. A constant travels as one number."""
+
+    def __init__(self, values: Array) -> None:
+        self.length, self.values = len(values), values[:1] if values.strides == (0,) else values
+
+
+def _map_chunk(chunk: Any, function: Callable[..., Result], *parts: _Slice) -> list[Result]:
+    if chunk.shape[0] == 0:
+        return []
+    return Rows(chunk)._map(function, [np.broadcast_to(part.values, part.length) for part in parts])
+
+
+def _take(chunk: Any, index: Array) -> Any:
+    return chunk[index]
+
+
+def _find_not_finite(block: Any) -> tuple[int, int, tuple[int, int]]:
+    if sparse.issparse(block):
+        entries = block.tocoo()
+        bad = ~np.isfinite(entries.data)
+        rows, columns = entries.row[bad], entries.col[bad]
+    else:
+        rows, columns = np.nonzero(~np.isfinite(np.asarray(block, dtype=float)))
+    return block.shape[0], len(rows), (int(rows[0]), int(columns[0])) if len(rows) else (0, 0)

@@ -1,0 +1,23 @@
+"""How every kernel is compiled.
+
+Kernels are serial and release the GIL, so that callers may fork or use threads. A kernel calls only
+kernels of its own file, because Numba's cache does not notice changes in other files.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable)
+
+# Reordering sums lets loops use vector instructions; NaN and infinity keep their meaning.
+_OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use, and keep the result on disk where that is possible."""
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # No cache directory is writable.
+        return cast(Function, numba.njit(**_OPTIONS)(function))

@@ -1,0 +1,1 @@
+"""The scikit-learn shell: validate, call a procedure, set attributes."""

@@ -1,0 +1,180 @@
+"""What all four estimators share: reading a table, running a fit, and saving it."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from subcurve.arrays import Array
+from subcurve.blocks.frame import Frame
+from subcurve.blocks.rows import Rows, is_dask
+from subcurve.blocks.threads import one_blas_thread
+from subcurve.estimators import checks
+from subcurve.geometry.polyline import Polyline
+from subcurve.io.atomic import StrPath
+from subcurve.io.model_file import write_model
+from subcurve.procedures.study import STAGES, Inputs, Settings, Study, prepare
+
+
+class TableTransformer(TransformerMixin, BaseEstimator):
+    """A subclass implements `_fit_study`, and keeps all that it learns in `_state`."""
+
+    standardize: bool
+    n_jobs: int | None
+    verbose: bool | int
+    max_iter: int
+    n_features_in_: int
+    _state: Any
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None, groups: Any = None) -> Self:
+        """Fit to the rows of `X`.
+
+        Parameters
+        ----------
+        X : array, data frame, sparse matrix, memory map or Dask array of shape (n_rows, n_columns)
+        y : ignored
+        sample_weight : array of shape (n_rows,), optional
+            A weight of 3 is the same as three copies of the row.
+        X_val : table with the columns of `X`, optional
+            Rows on which to choose the settings, in place of cross-validation.
+        groups : array of shape (n_rows,), optional
+            Labels, such as donors, whose rows cross-validation holds out together.
+        """
+        settings = self._settings()
+        vars(self).pop("_state", None)  # A failed fit must not leave the last one under new column names.
+        inputs = self._inputs(self._rows(X, reset=True), sample_weight, X_val, groups)
+        with _progress(bool(self.verbose)) as report:
+            settings = replace(settings, report=report)
+            study = prepare(inputs, settings)
+            with one_blas_thread():
+                self._state = self._fit_study(study, settings)
+        if not self.converged_:
+            message = f"The fit had not settled after max_iter={self.max_iter} rounds. Raise max_iter, or lower df."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def save(self, path: StrPath) -> None:
+        """Write the fitted model to a file that `subcurve.load` reads."""
+        names = getattr(self, "feature_names_in_", None)
+        write_model(path, type(self).__name__, self.get_params(), names, self._fitted())
+
+    @property
+    def converged_(self) -> bool:
+        return bool(self._fitted().converged)
+
+    @property
+    def n_iter_(self) -> int:
+        return int(self._fitted().n_iter)
+
+    def _fit_study(self, study: Study, settings: Settings) -> Any:
+        raise NotImplementedError
+
+    def _settings(self) -> Settings:
+        return checks.check_settings(self.get_params(deep=False))
+
+    def _fitted(self) -> Any:
+        if "_state" not in vars(self):
+            check_is_fitted(self)
+        return self._state
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _rows(self, X: Any, reset: bool = False, name: str = "X") -> Rows:
+        """The table, uncopied where possible. Missing values are found later, in a pass that is made anyway."""
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all cores; got {self.n_jobs!r}.")
+        if is_dask(X):  # scikit-learn's checks would load it.
+            if X.ndim != 2 or X.dtype.kind not in "fiub":
+                raise ValueError(f"{name} must be a 2-D table of real numbers; got {X.ndim}-D {X.dtype}.")
+            X = (X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X).rechunk({1: -1})
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        else:
+            X = X.astype(float).filled(np.nan) if np.ma.isMaskedArray(X) else X
+            _refuse_text_columns(X, name)
+            X = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+        if sparse.issparse(X):
+            X = sparse.csr_array(X, copy=not X.has_canonical_format)
+            X.sum_duplicates()
+        elif X.dtype.kind not in "fiub":
+            X = X.astype(float)
+        if reset and X.shape[0] < 2:
+            raise ValueError(f"X has {X.shape[0]} sample(s), but a line needs at least 2 rows, and a bend at least 8.")
+        n_threads = 1 if self.n_jobs is None else effective_n_jobs(self.n_jobs)
+        return Rows(X, n_threads, getattr(self, "feature_names_in_", None), name)
+
+    def _inputs(self, rows: Rows, sample_weight: Any, X_val: Any, groups: Any) -> Inputs:
+        n_rows, n_columns = rows.table.shape
+        pins = {}
+        for end, name in ((0, "start"), (-1, "end")):
+            if (point := getattr(self, name, None)) is not None:
+                pins[end] = checks.check_points(name, point, n_columns)
+                if len(pins[end]) != 1:
+                    raise ValueError(f"{name} must be one point; got {len(pins[end])}.")
+        init = getattr(self, "init", "auto")
+        return Inputs(
+            rows,
+            checks.check_weights(sample_weight, n_rows),
+            checks.check_flag("standardize", self.standardize),
+            checks.check_groups(groups, n_rows),
+            None if isinstance(init, str) else _given_order(init, rows),
+            None if X_val is None else self._rows(X_val, name="X_val"),
+            pins,
+        )
+
+
+def _refuse_text_columns(X: Any, name: str) -> None:
+    """scikit-learn would name only a value, and would read dates or ids such as "007" as measurements."""
+    for column, dtype in zip(getattr(X, "columns", ()), getattr(X, "dtypes", ()), strict=False):
+        if hasattr(dtype, "is_numeric"):  # polars
+            numeric = dtype.is_numeric() or str(dtype) == "Boolean"
+        else:
+            numeric = dtype.kind in "fiub" or np.asarray(X[column].infer_objects()).dtype.kind in "fiub"
+        if not numeric:
+            raise ValueError(f"Column {column!r} of {name} holds {dtype}, not numbers. Drop it or convert it.")
+
+
+def _given_order(init: Any, rows: Rows) -> Array:
+    n_rows, n_columns = rows.table.shape
+    if np.ndim(init) == 2 and np.shape(init)[1] > 1:
+        vertices = checks.check_points("init", init, n_columns)
+        frame = Frame(vertices.mean(axis=0), np.ones(n_columns))
+        span = np.linalg.qr((vertices - frame.centre).T)[0]
+        curve = Polyline((vertices - frame.centre) @ span, False)
+        if curve.length == 0:
+            raise ValueError("A curve given as init needs at least 2 distinct points.")
+        return rows.stack(lambda block: curve.project(frame.apply(block).times(span))[0])
+    order = checks.check_per_row("init", init, n_rows)
+    if not np.isfinite(order).all() or np.ptp(order) == 0:
+        raise ValueError("The values given as init must be finite and not all the same.")
+    return order
+
+
+@contextmanager
+def _progress(shown: bool) -> Iterator[Callable[[str], None]]:
+    if not shown:
+        yield lambda stage: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=len(STAGES), leave=False, bar_format="{desc:<14}|{bar:25}| {elapsed}") as bar:
+
+        def report(stage: str) -> None:
+            bar.n = STAGES.index(stage)
+            bar.set_description_str(stage)
+
+        yield report

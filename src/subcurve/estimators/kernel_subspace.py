@@ -1,0 +1,98 @@
+"""The subspace search of Chang and Kustra, by itself."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
+
+from subcurve.arrays import Array
+from subcurve.estimators import checks
+from subcurve.estimators.base import TableTransformer
+from subcurve.outcome import SubspaceOutcome
+from subcurve.procedures.eigenvalue import fit_kernel_subspace
+from subcurve.procedures.study import Settings, Study
+
+
+class KernelSubspace(ClassNamePrefixFeaturesOutMixin, TableTransformer):
+    """The subspace that maximises the top eigenvalue of the centred Gaussian kernel matrix.
+
+    Parameters
+    ----------
+    n_dims : int, list of int or "auto" (which is 2)
+    sigma : "auto", float or list of float
+        The kernel is exp(-squared distance / sigma). A choice is settled by the held-out
+        reconstruction error of a principal curve within each subspace.
+    max_iter, standardize, random_state, n_jobs, verbose : as for `SubspaceCurve`
+
+    Attributes
+    ----------
+    components_ : (n_dims_, n_columns) orthonormal rows
+    eigenvalue_ : the top eigenvalue divided by the number of rows
+    sigma_, n_dims_, cv_results_, mean_, converged_, n_iter_ : as for `SubspaceCurve`
+
+    Examples
+    --------
+    >>> from subcurve import KernelSubspace, datasets
+    >>> KernelSubspace(sigma=3).fit_transform(datasets.make_sinusoid(100).X).shape
+    (100, 2)
+    """
+
+    _state: SubspaceOutcome
+
+    def __init__(
+        self,
+        n_dims: Any = 2,
+        sigma: Any = "auto",
+        *,
+        max_iter: int = 100,
+        standardize: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.n_dims = n_dims
+        self.sigma = sigma
+        self.max_iter = max_iter
+        self.standardize = standardize
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit_study(self, study: Study, settings: Settings) -> SubspaceOutcome:
+        return fit_kernel_subspace(study, settings)
+
+    def transform(self, X: Any) -> Any:
+        """The centred rows within the subspace, H'(x - mean), as (n_rows, n_dims_)."""
+        linear = self._fitted().linear
+        return self._rows(X).lazy_stack(linear.coordinates, self.n_dims_)
+
+    def inverse_transform(self, Y: Any) -> Array:
+        """Points of the subspace in the original columns and units."""
+        linear = self._fitted().linear
+        return linear.frame.centre + linear.offsets(checks.check_points("Y", Y, self.n_dims_, "the transform"))
+
+    @property
+    def components_(self) -> Array:
+        return np.array(self._fitted().linear.components)
+
+    @property
+    def mean_(self) -> Array:
+        return np.array(self._fitted().linear.frame.centre)
+
+    @property
+    def n_dims_(self) -> int:
+        return len(self._fitted().linear.components)
+
+    _n_features_out = n_dims_
+
+    @property
+    def sigma_(self) -> float:
+        return self._fitted().sigma
+
+    @property
+    def eigenvalue_(self) -> float:
+        return self._fitted().eigenvalue
+
+    @property
+    def cv_results_(self) -> dict[str, Array]:
+        return dict(self._fitted().results)

@@ -1,0 +1,1 @@
+"""Fit a curve or a subspace from a given start, with given settings."""

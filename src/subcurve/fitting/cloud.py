@@ -1,0 +1,75 @@
+"""A sample of rows in some coordinates, with what is needed to fit and to judge a curve there."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from subcurve.arrays import Array, mean_and_covariance
+
+N_FOLDS = 4
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Rows in random order, so that the first few are a fair sample.
+
+    `fold` numbers each row's cross-validation fold. `given` is its place in the user's starting
+    order. `pins` maps 0 (the start) and -1 (the end) to the points they must lie on.
+    """
+
+    points: Array
+    weights: Array
+    fold: Array
+    given: Array | None = None
+    pins: dict[int, Array] = field(default_factory=dict)
+    validation: "Cloud | None" = None
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @property
+    def n_dims(self) -> int:
+        return int(self.points.shape[1])
+
+    @cached_property
+    def shares(self) -> Array:
+        return self.weights / self.weights.sum()
+
+    @cached_property
+    def size(self) -> float:
+        """The number of equally weighted rows that would say as much (Kish), rounded to be repeatable."""
+        return round(float(1 / (self.shares @ self.shares)), 3)
+
+    @cached_property
+    def covariance(self) -> Array:
+        return mean_and_covariance(self.points, self.weights)[1]
+
+    def mapped(self, matrix: Array, origin: Array | float = 0.0) -> "Cloud":
+        """The same rows in the coordinates (point - origin) @ matrix."""
+        pins = {end: (pin - origin) @ matrix for end, pin in self.pins.items()}
+        validation = None if self.validation is None else self.validation.mapped(matrix, origin)
+        return Cloud((self.points - origin) @ matrix, self.weights, self.fold, self.given, pins, validation)
+
+    def leading(self, n_dims: int) -> "Cloud":
+        return self if n_dims >= self.n_dims else self.mapped(np.eye(self.n_dims, n_dims))
+
+    def subset(self, rows: Array | slice) -> "Cloud":
+        given = None if self.given is None else self.given[rows]
+        return Cloud(self.points[rows], self.weights[rows], self.fold[rows], given, self.pins, self.validation)
+
+    @cached_property
+    def splits(self) -> list[tuple["Cloud", "Cloud"]]:
+        """Pairs of rows to fit and rows to judge on."""
+        if self.validation is not None:
+            return [(self, self.validation)]
+        fold = self.fold
+        if np.bincount(fold).max() > len(self) - 3:  # One group holds nearly all of this sample.
+            fold = np.arange(len(self)) % N_FOLDS
+        return [(self.subset(fold != held), self.subset(fold == held)) for held in np.unique(fold)]
+
+    @cached_property
+    def held_shares(self) -> Array:
+        """The weights of the held-out rows, split after split, summing to one."""
+        weights = np.concatenate([held.weights for _, held in self.splits])
+        return weights / weights.sum()

@@ -1,0 +1,66 @@
+"""The classical principal curve: project the rows, smooth each column against position, repeat."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from subcurve.arrays import Array, far_fence
+from subcurve.fitting.cloud import Cloud
+from subcurve.fitting.em import smooth_pinned
+from subcurve.geometry.polyline import Polyline
+from subcurve.smoothing import node_sums
+
+TOLERANCE = 2e-3  # change in mean squared distance, as a share of it
+
+
+@dataclass(frozen=True)
+class PrincipalFit:
+    """`curve` smooths the rows at `place`, with `weights` that leave outliers out."""
+
+    curve: Polyline
+    place: Array
+    weights: Array
+    n_iter: int = 0
+    converged: bool = False
+
+
+def count_vertices(df: float) -> int:
+    return 16 * math.ceil(max(min(8 * df, 256), 2 * df, 64) / 16)
+
+
+def smooth_rows(cloud: Cloud, place: Array, weights: Array, df: float, closed: bool) -> PrincipalFit:
+    weight, sums = node_sums(place, weights, cloud.points, count_vertices(df), closed)
+    return PrincipalFit(Polyline(smooth_pinned(weight, sums, df, closed, cloud.pins), closed), place, weights)
+
+
+def iterate(curve: Polyline, cloud: Cloud, df: float, max_iter: int) -> PrincipalFit:
+    """At least one and at most `max_iter` rounds from `curve`."""
+    last, calm_steps, reach = math.inf, 0, None
+    for n_iter in range(1, max_iter + 1):
+        position, distance = curve.project(cloud.points)
+        if reach is None:
+            reach = outlier_reach(distance, cloud.weights, curve.vertices)
+        # Weight fades out between one and two times the reach, so that the rounds can settle.
+        weights = cloud.shares * np.clip(2 - np.sqrt(distance / reach), 0, 1)
+        first, end = 0.0, curve.length
+        if not curve.closed:
+            counted = position[weights > 0]
+            first = first if 0 in cloud.pins else counted.min()
+            end = end if -1 in cloud.pins else counted.max()
+        fit = smooth_rows(cloud, (position - first) / (end - first or 1), weights, df, curve.closed)
+        curve, error = fit.curve, float(cloud.shares @ np.minimum(distance, 4 * reach))
+        # One small change can be the error turning round, so wait for two.
+        calm_steps = calm_steps + 1 if abs(last - error) <= TOLERANCE * (error + 1e-3 * reach) else 0
+        if calm_steps == 2:
+            break
+        last = error
+    return PrincipalFit(curve, fit.place, fit.weights, n_iter, calm_steps == 2)
+
+
+def outlier_reach(distance: Array, weights: Array, vertices: Array) -> float:
+    """The squared distance past which a row no longer looks like noise round the curve.
+
+    The floor keeps the rows of a noise-free corner, which the smoother cuts, from being dropped.
+    """
+    return max(far_fence(distance, weights), 0.15**2 * float(vertices.var(axis=0).sum()), 1e-300)

@@ -1,0 +1,1 @@
+"""Curves as immutable values, with their compiled kernels."""

@@ -1,0 +1,89 @@
+"""Everything that a fit learns, as immutable values. These are what a model file stores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from subcurve.arrays import Array
+from subcurve.blocks.frame import Frame
+from subcurve.blocks.threads import one_blas_thread
+from subcurve.model import CurveModel
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether held-out rows support a bend, by how many nats per row, and how every candidate scored."""
+
+    curved: bool = False
+    nonlinearity: float = 0.0
+    results: dict[str, Array] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`verdict` is a function where nothing in the fit needed it, so that it costs time only if asked for."""
+
+    model: CurveModel
+    df: float
+    n_iter: int
+    converged: bool
+    verdict: Verdict | Callable[[], Verdict]
+    sigma: float | None = None
+
+    @cached_property
+    def judged(self) -> Verdict:
+        with one_blas_thread():
+            return self.verdict() if callable(self.verdict) else self.verdict
+
+
+@dataclass(frozen=True)
+class LinearMap:
+    """Coordinates along orthonormal `components` of a frame, in lengths of `unit`."""
+
+    frame: Frame
+    unit: float
+    components: Array
+
+    def coordinates(self, block: Any) -> Array:
+        return self.frame.apply(block).times(self.components.T) * self.unit
+
+    def offsets(self, coordinates: Array) -> Array:
+        """Back to the original units, without the centre."""
+        return coordinates / self.unit @ self.components * self.frame.scale
+
+
+@dataclass(frozen=True)
+class SubspaceOutcome:
+    linear: LinearMap
+    sigma: float
+    eigenvalue: float
+    n_iter: int
+    converged: bool
+    results: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class DecompositionOutcome:
+    curves: tuple[Outcome, ...]
+    linear: LinearMap
+
+    @property
+    def n_iter(self) -> int:
+        return max((curve.n_iter for curve in self.curves), default=1)
+
+    @property
+    def converged(self) -> bool:
+        return all(curve.converged for curve in self.curves)
+
+    def coordinates(self, block: Any) -> Array:
+        return np.hstack([*(curve.model.position(block) for curve in self.curves), self.linear.coordinates(block)])
+
+    def point(self, coordinates: Array) -> Array:
+        centre = self.linear.frame.centre
+        point = centre + self.linear.offsets(coordinates[:, len(self.curves) :])
+        for curve, position in zip(self.curves, coordinates.T, strict=False):
+            point += curve.model.point(position) - centre
+        return point

@@ -1,0 +1,1 @@
+"""Whole fits, from a table to a model."""

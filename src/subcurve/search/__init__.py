@@ -1,0 +1,1 @@
+"""Find subspaces and starts worth fitting."""

@@ -1,0 +1,70 @@
+"""Non-Gaussian directions of whitened data, and how much each depends on the others."""
+
+import numpy as np
+from scipy.special import chdtri
+
+from subcurve.arrays import Array, orthonormal
+
+_SPAN = 2.2  # standard deviations each side over which dependence is measured
+_RIDGE = 0.02  # keeps the small wobble within the levels of a discrete direction from counting
+
+
+def unmix(points: Array, shares: Array, directions: Array, n_steps: int) -> Array:
+    """FastICA from orthonormal `directions`.
+
+    Kurtosis comes first, since it has no false optima; then a bounded contrast, which is more exact.
+    """
+    for step in range(n_steps):
+        directions = orthonormal(_fixed_point(points, shares, directions, by_kurtosis=step < n_steps // 3))
+    return directions
+
+
+def sharpen(points: Array, shares: Array, directions: Array) -> Array:
+    """Let each direction leave the right angles to the others, which a finite sample only nearly has.
+
+    A discrete direction is then found exactly. One that runs off towards another stays as it was.
+    """
+    moved = directions
+    for _ in range(3):
+        moved = _fixed_point(points, shares, moved, by_kurtosis=False)
+        moved /= np.maximum(np.linalg.norm(moved, axis=0), 1e-300)
+    return np.where(np.abs(np.sum(moved * directions, axis=0)) > 0.95, moved, directions)
+
+
+def _fixed_point(points: Array, shares: Array, directions: Array, by_kurtosis: bool) -> Array:
+    values = points @ directions
+    squares = values * values
+    if by_kurtosis:
+        return (points.T * shares) @ (values * squares) - 3 * directions
+    bell = np.exp(-0.5 * squares)
+    return (points.T * shares) @ (values * bell) - directions * (shares @ bell - shares @ (squares * bell))
+
+
+def count_waves(size: float) -> int:
+    return int(np.clip(np.sqrt(size) / 2.2, 5, 10))
+
+
+def waves(values: Array, shares: Array, size: float) -> Array:
+    """Uncorrelated cosines of each standardised column, as (columns, waves, rows), times root shares."""
+    cosines = np.empty((values.shape[1], count_waves(size) + 1, len(values)))
+    cosines[:, 0] = 1
+    cosines[:, 1] = np.sin(np.clip(values.T, -_SPAN, _SPAN) * (np.pi / 2 / _SPAN))
+    for wave in range(2, cosines.shape[1]):
+        cosines[:, wave] = 2 * cosines[:, 1] * cosines[:, wave - 1] - cosines[:, wave - 2]
+    centred = (cosines[:, 1:] - cosines[:, 1:] @ shares[:, None]) * np.sqrt(shares)
+    covariance = centred @ centred.transpose(0, 2, 1) + _RIDGE * np.eye(centred.shape[1])
+    return np.linalg.inv(np.linalg.cholesky(covariance)) @ centred
+
+
+def dependence(features: Array) -> Array:
+    """For each pair of columns, the summed squared correlations of their `waves`."""
+    n_columns, n_waves, _ = features.shape
+    flat = features.reshape(n_columns * n_waves, -1).astype(np.float32)
+    pairs = np.square(flat @ flat.T).reshape(n_columns, n_waves, n_columns, n_waves).sum(axis=(1, 3), dtype=float)
+    np.fill_diagonal(pairs, 0)
+    return pairs
+
+
+def chance_dependence(size: float, n_tests: int, n_pairs: int = 1) -> float:
+    """What `dependence`, summed over `n_pairs`, reaches by chance in one search in a thousand."""
+    return float(chdtri(n_pairs * count_waves(size) ** 2, 1e-3 / n_tests)) / size

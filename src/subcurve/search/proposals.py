@@ -1,0 +1,73 @@
+"""Subspaces that may hide a curve: a few directions of the whitened data that depend on one another."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from subcurve.arrays import Array, orthonormal
+from subcurve.fitting.cloud import Cloud
+from subcurve.search.independence import chance_dependence, dependence, waves
+
+_PAIRS_PER_RANKING = 2
+_LARGEST_GROUP = 5
+
+
+def propose(white: Cloud, variances: Array, unmixed: Array, sizes: Sequence[int] | None) -> list[Array]:
+    """Orthonormal bases. `white` is principal axes with these `variances`, scaled to spread one.
+
+    `unmixed` is its independent directions. `sizes` are the allowed dimensions, or None for any.
+    """
+    bases = []
+    for directions in (unmixed, np.eye(white.n_dims)):
+        features = waves(white.points @ directions, white.shares, white.size)
+        pairs = dependence(features)
+        loudness = variances @ directions**2
+        chance = features.shape[1] ** 2 / white.size
+        # The most dependent pairs, and those that would also explain much of the table.
+        groups = _top_pairs(pairs) + _top_pairs(np.maximum(pairs - chance, 0) * np.add.outer(loudness, loudness))
+        groups += _grown(groups[0], pairs, white.size, max(sizes or [0]))
+        bases += [directions[:, group] for group in dict.fromkeys(groups)]
+        for anchor in dict.fromkeys([groups[0][0], groups[0][1], int(loudness.argmax())]):
+            bases += _with_partners(white, directions[:, anchor], features[anchor])
+    return [orthonormal(basis) for basis in bases]
+
+
+def _top_pairs(score: Array) -> list[tuple[int, ...]]:
+    first, second = np.triu_indices(len(score), 1)
+    best = np.argsort(-score[first, second], kind="stable")[:_PAIRS_PER_RANKING]
+    return [(int(first[pair]), int(second[pair])) for pair in best]
+
+
+def _grown(group: tuple[int, ...], pairs: Array, size: float, least: int) -> list[tuple[int, ...]]:
+    """Larger groups, each adding the direction that depends most on the group so far."""
+    groups = []
+    while len(group) < min(len(pairs), max(_LARGEST_GROUP, least)):
+        ties = pairs[list(group)].sum(axis=0)
+        ties[list(group)] = -1
+        if len(group) >= least and ties.max() < chance_dependence(size, len(pairs), len(group)):
+            break
+        group += (int(ties.argmax()),)
+        groups.append(group)
+    return groups
+
+
+def _with_partners(white: Cloud, anchor: Array, features: Array) -> list[Array]:
+    """`anchor` with the direction whose mean it best predicts, and the one whose spread it does.
+
+    This finds a second direction that looks normal by itself. Only a partner that beats chance counts.
+    """
+    size, n_dims = white.size, white.n_dims
+    values = white.points @ anchor
+    rest = white.points - np.outer(values, anchor)
+    bases = []
+    directions, strengths, _ = np.linalg.svd((rest.T * np.sqrt(white.shares)) @ features.T, full_matrices=False)
+    if strengths[0] > (np.sqrt(n_dims) + np.sqrt(len(features))) / np.sqrt(size):
+        bases.append(np.column_stack([anchor, directions[:, 0]]))
+    # Round a loop, the other direction is widest where this one is near its middle.
+    middle = np.exp(-values * values)
+    middle -= white.shares @ middle
+    middle *= white.shares / np.sqrt(white.shares @ middle**2 + 1e-12)
+    strengths, directions = np.linalg.eigh((rest.T * middle) @ rest)
+    if strengths[-1] > 2 * np.sqrt(n_dims / size):
+        bases.append(np.column_stack([anchor, directions[:, -1]]))
+    return bases

@@ -1,0 +1,1 @@
+"""Judge fitted curves on held-out rows."""

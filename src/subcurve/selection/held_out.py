@@ -1,0 +1,101 @@
+"""Choose a curve's degrees of freedom and topology by the likelihood of held-out rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from subcurve.arrays import Array
+from subcurve.fitting import em
+from subcurve.fitting.cloud import Cloud
+from subcurve.fitting.em import CurveFit
+from subcurve.geometry.polyline import Polyline
+
+DF_LADDER = (3.0, 4.0, 6.0, 9.0, 14.0, 21.0, 32.0, 48.0)
+LEAST_LOOP_DF = 3.0
+# Any longer curve explains a wide cloud a little better, just by filling it. So e times the df
+# has to make the cloud this much thinner in each direction across the curve.
+DF_PRICE = 0.05
+_FOLD_STEPS = 3
+_RUNG_STEPS = 10
+_WIDEST_GAP = 0.3  # between the ends, as a share of the length, for a loop to be considered
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A fit with the log density of each held-out row. `merit` is their mean, less the price of its df."""
+
+    fit: CurveFit
+    density: Array
+    merit: float
+
+
+def default_dfs(size: float) -> tuple[float, ...]:
+    return tuple(df for df in DF_LADDER if df <= max(size / 3, 4))
+
+
+def held_out_density(fit: CurveFit, cloud: Cloud) -> Array:
+    """Refit without each fold, starting from `fit`, and score that fold with noise of any shape."""
+    parts = []
+    for fitted, held in cloud.splits:
+        mixture = fit.mixture
+        for _ in range(_FOLD_STEPS if fitted is not cloud else 0):
+            assignment = mixture.assign(fitted.points, fitted.shares)
+            mixture = em.maximise(assignment, fitted, fit.df, fit.curve.closed, fit.roundness)
+        if fit.roundness > 0:
+            mixture = em.free_noise(mixture, fitted, fit.df, 1)
+        parts.append(mixture.log_density(held.points))
+    return np.concatenate(parts)
+
+
+def judge(fit: CurveFit, cloud: Cloud) -> Trial:
+    density = held_out_density(fit, cloud)
+    return Trial(fit, density, float(cloud.held_shares @ density) - df_price(fit))
+
+
+def df_price(fit: CurveFit) -> float:
+    return DF_PRICE * (len(fit.mixture.noise) - 1) * math.log(fit.df / 2)
+
+
+def mean_and_error(values: Array, cloud: Cloud) -> tuple[float, float]:
+    """The mean over held-out rows and its standard error."""
+    mean = float(cloud.held_shares @ values)
+    return mean, float(np.linalg.norm(cloud.held_shares * (values - mean)))
+
+
+def best_trial(trials: Sequence[Trial]) -> Trial:
+    return max(trials, key=lambda trial: trial.merit)
+
+
+def try_dfs(fit: CurveFit, cloud: Cloud, dfs: Sequence[float], all_of_them: bool) -> list[Trial]:
+    """Walk down and then up the ascending `dfs` from the fit's own, stopping once merit has fallen."""
+    dfs = [df for df in dfs if df >= LEAST_LOOP_DF or not fit.curve.closed]
+    first = min(range(len(dfs)), key=lambda rung: abs(math.log(dfs[rung] / fit.df)))
+    trials = [judge(em.refine(fit, cloud, _RUNG_STEPS, dfs[first]), cloud)]
+    for rungs in (dfs[:first][::-1], dfs[first + 1 :]):
+        last = trials[0]
+        for df in rungs:
+            if not all_of_them and last.merit < best_trial(trials).merit - DF_PRICE * (cloud.n_dims - 1) / 4:
+                break
+            last = judge(em.refine(last.fit, cloud, _RUNG_STEPS, df), cloud)
+            trials.append(last)
+    return trials
+
+
+def closed_up(fit: CurveFit, cloud: Cloud) -> CurveFit | None:
+    """The open curve with its ends joined, if they are near each other."""
+    # Ends may overlap, so leave a little of each out of the loop.
+    cut = max(len(fit.curve.vertices) // 25, 1)
+    ends = fit.curve.vertices[[0, -1]] @ fit.mixture.metric.T
+    length = Polyline(fit.curve.vertices @ fit.mixture.metric.T, False).length
+    if fit.df < LEAST_LOOP_DF or np.linalg.norm(ends[0] - ends[1]) > _WIDEST_GAP * length:
+        return None
+    loop = em.around(Polyline(fit.curve.vertices[cut:-cut], True), fit.mixture.noise, cloud, fit.df)
+    return em.refine(CurveFit(loop, fit.df, fit.roundness), cloud, _RUNG_STEPS)
+
+
+def ends_are_real(open_trial: Trial, loop_trial: Trial, cloud: Cloud) -> bool:
+    """An open curve can lie on any loop, so it has to win clearly: by BIC and by two standard errors."""
+    gain, error = mean_and_error(open_trial.density - loop_trial.density, cloud)
+    return gain > max(math.log(cloud.size) / cloud.size, 2 * error)
