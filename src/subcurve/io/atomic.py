@@ -3,11 +3,14 @@
 import os
 import secrets
 import stat
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import BinaryIO
 
 StrPath = str | os.PathLike[str]
+
+_unfinished: set[str] = set()
 
 
 @contextmanager
@@ -22,7 +25,7 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     except FileNotFoundError:
         mode = None
     if (mode is not None and not stat.S_ISREG(mode)) or os.fspath(path).endswith(os.sep):
-        with open(path, "wb") as file:
+        with _failing_as(path), open(path, "wb") as file:
             yield file
         return
     if mode is not None:
@@ -31,21 +34,48 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
 
     target = os.path.realpath(path)
     temporary = os.path.join(os.path.dirname(target), f".subcurve-{secrets.token_hex(8)}.tmp")
+    _unfinished.add(temporary)
     try:
-        with open(temporary, "xb") as file:
-            if mode is not None:
-                os.chmod(temporary, stat.S_IMODE(mode))
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    except BaseException as error:
+        with _failing_as(path):
+            with open(temporary, "xb") as file:
+                if mode is not None:
+                    os.chmod(temporary, stat.S_IMODE(mode))
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(temporary, target)
+    finally:
         with suppress(OSError):
             os.unlink(temporary)
-        if isinstance(error, OSError) and error.errno and error.filename in (None, temporary):
-            # The user knows the file by the name they gave.
+        _unfinished.discard(temporary)
+
+
+@contextmanager
+def _failing_as(path: StrPath) -> Iterator[None]:
+    """The user knows the file by the name they gave."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or error.filename in _unfinished):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from error
         raise
+
+
+def discard_unfinished() -> None:
+    """Remove the temporary files of writes in progress, for a process that is about to be killed."""
+    for temporary in list(_unfinished):
+        with suppress(OSError):
+            os.unlink(temporary)
+
+
+@contextmanager
+def open_output(destination: StrPath | None) -> Iterator[BinaryIO]:
+    """As `atomic_write`, with None for standard output."""
+    if destination is None:
+        sys.stdout.flush()
+    with nullcontext(sys.stdout.buffer) if destination is None else atomic_write(destination) as file:
+        yield file
+        file.flush()
 
 
 def refuse_overwrite(output: StrPath | None, *inputs: StrPath | None) -> None:

@@ -4,14 +4,13 @@ import csv
 import io
 import sys
 from collections.abc import Mapping
-from contextlib import nullcontext
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from subcurve.io.atomic import StrPath, atomic_write, refuse_overwrite
+from subcurve.io.atomic import StrPath, open_output, refuse_overwrite
 from subcurve.io.messages import printable, quoted
 from subcurve.io.tables import Table
 
@@ -49,16 +48,13 @@ def write_results(table: Table, results: Mapping[str, np.ndarray], destination: 
         names
     )
 
-    if destination is None:
-        sys.stdout.flush()
-    with nullcontext(sys.stdout.buffer) if destination is None else atomic_write(destination) as file:
+    with open_output(destination) as file:
         file.write(header.getvalue().encode())
         # Writing from Python keeps Ctrl-C, a full disk and a closed pipe as the exceptions they are.
         for batch in pa.table(columns, names=names).to_batches(65_536):
             buffer = pa.BufferOutputStream()
             pyarrow.csv.write_csv(batch, buffer, options)
             file.write(buffer.getvalue())
-        file.flush()
 
 
 def _spread(name: str, values: np.ndarray, complete: np.ndarray) -> pa.Array:

@@ -1,8 +1,8 @@
 """Decide which columns are features, which are ids, and which are left out."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,13 +31,30 @@ class Request:
     keep: Sequence[str]
     include: Sequence[str]
     ids: Sequence[str]
+    wanted_by: Mapping[str, str]
+
+    def split_lists(self, names: list[str]) -> "Request":
+        """Read "a,b" as two names, unless a column is called just that."""
+        known = set(names)
+
+        def split(wanted: Sequence[str]) -> list[str]:
+            result = []
+            for name in wanted:
+                parts = [part.strip() for part in name.split(",")]
+                result += [name] if name in known or known.isdisjoint(parts) else parts
+            return result
+
+        columns = None if self.columns is None else split(self.columns)
+        return replace(
+            self, ignore=split(self.ignore), columns=columns, include=split(self.include), ids=split(self.ids)
+        )
 
     def check(self, names: list[str]) -> None:
         known = set(names)
         options = ("--ignore", "--columns", "to keep", "--include", "--id")
-        for option, wanted in zip(options, vars(self).values(), strict=True):
+        for option, wanted in zip(options, vars(self).values(), strict=False):
             if missing := [name for name in wanted or () if name not in known]:
-                raise not_found("column", missing, names, option)
+                raise not_found("column", missing, names, self.wanted_by.get(missing[0], option))
         if self.columns is not None and len(set(self.columns)) < len(self.columns):
             raise TableError("--columns names a column more than once.")
 
@@ -74,6 +91,7 @@ class Roles:
 
 def assign_frame(frame: Frame, request: Request) -> Roles:
     names = unique_names(frame.names)
+    request = request.split_lists(names)
     request.check(names)
     forced, excluded, ignored = request.forced(), request.exclusions(names), set(request.ignore)
     roles, features = Roles(), {}
@@ -105,6 +123,7 @@ def assign_frame(frame: Frame, request: Request) -> Roles:
 
 def transpose_frame(frame: Frame, request: Request) -> tuple[Frame, Request]:
     """Turn a frame over. --id and --ignore may name columns of the file, such as a gene's length."""
+    request = request.split_lists(frame.names)
     labels: list[int] = []
     samples = []
     for index, (name, column) in enumerate(zip(frame.names, frame.columns, strict=True)):
@@ -122,13 +141,14 @@ def transpose_frame(frame: Frame, request: Request) -> tuple[Frame, Request]:
     if dropped := [name for name in request.ignore if name in frame.names]:
         turned.notes.append(f"Left out by --ignore: {listed(dropped)}.")
     ignore, ids = ([name for name in names if name not in frame.names] for names in (request.ignore, request.ids))
-    return turned, Request(ignore, request.columns, request.keep, request.include, ids)
+    return turned, replace(request, ignore=ignore, ids=ids)
 
 
 def assign_matrix(matrix: Matrix, request: Request) -> Roles:
     annotations, values = matrix.annotations, matrix.values
     every_name = unique_names(matrix.names + annotations.names)
     names, annotation_names = every_name[: len(matrix.names)], every_name[len(matrix.names) :]
+    request = request.split_lists(every_name)
     request.check(every_name)
     forced, excluded = request.forced(), request.exclusions(names)
     positions = {name: index for index, name in enumerate(names)}

@@ -1,7 +1,7 @@
 """Read a table of numbers from a file, as people save it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,6 +66,7 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
     use_rep: str | None = None,
+    wanted_by: Mapping[str, str] | None = None,
 ) -> Table:
     """Read delimited text, xlsx, Parquet, .npy or .h5ad, gzipped or not. "-" is standard input.
 
@@ -84,6 +85,7 @@ def read_table(
     encoding : the name of a Python codec
     sheet : the name of a sheet of a workbook
     use_rep : a key of an .h5ad file's obsm, to use instead of X
+    wanted_by : for columns of `keep` or `columns`, what to blame in the message if one does not exist
 
     Raises
     ------
@@ -100,6 +102,7 @@ def read_table(
         _as_tuple(keep),
         _as_tuple(include),
         _as_tuple(id_column or ()),
+        wanted_by or {},
     )
     loaded = load(path, FormatOptions(delimiter, header, encoding, sheet, use_rep), number_format, transpose)
     if isinstance(loaded, Matrix):
