@@ -1,0 +1,8 @@
+"""How sure a fit is, what drives it, and whether something simpler does as well."""
+
+from subcurve.diagnostics.columns import explained_variance, trends
+from subcurve.diagnostics.comparison import COMPARISON_NOTE, compare
+from subcurve.diagnostics.resampling import Bootstrap, bootstrap
+from subcurve.diagnostics.verdict import describe_fit
+
+__all__ = ["COMPARISON_NOTE", "Bootstrap", "bootstrap", "compare", "describe_fit", "explained_variance", "trends"]

@@ -1,0 +1,151 @@
+"""Score the curves and their simpler rivals on the same held-out rows."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+
+from subcurve.arrays import Array
+from subcurve.blocks.threads import one_blas_thread
+from subcurve.diagnostics import rivals
+from subcurve.diagnostics.rivals import Scores, Split
+from subcurve.diagnostics.tables import dense, fitted_model, sample_index, shifted, table_rows
+from subcurve.diagnostics.verdict import describe_shape
+from subcurve.estimators import checks
+from subcurve.estimators.curves import PrincipalCurve, SubspaceCurve
+
+COMPARISON_NOTE = (
+    "Reconstruction error alone misleads. It rewards following the loudest columns, even when they are noise, and a "
+    "longer or wigglier curve passes nearer to any row, held out or not. Likelihood charges for that length, so "
+    "judge by gain: the nats per row above the best model without a bend. A gain within about three standard errors "
+    "of zero is no evidence of a curve. The embeddings define no density, so they have an error only."
+)
+
+_N_FOLDS = 4
+_ENOUGH_HELD_OUT = 400
+_LEAST_ROWS = 12
+_EMBEDDINGS = ("kernel PCA", "Isomap", "LLE", "Laplacian eigenmaps")
+_WITHOUT_BEND = ["full normal", "PCA", "factor analysis", "straight line"]
+
+
+def compare(
+    X: Any,
+    *,
+    standardize: bool = False,
+    closed: bool | str = "auto",
+    random_state: Any = 0,
+    groups: Any = None,
+    max_rows: int = 2_000,
+) -> pd.DataFrame:
+    """Fit one-dimensional summaries of `X` to the same rows, and score them on the same other rows.
+
+    Quarters of the rows are held out in turn, until 400 rows or all of them have been scored.
+
+    Parameters
+    ----------
+    standardize : scale each column to unit variance; errors and likelihoods are then in those units
+    closed : passed to the two curves
+    groups : labels, such as donors, whose rows are held out together
+    max_rows : a larger table is sampled; the embeddings' time grows with the cube of this
+
+    Returns
+    -------
+    A frame indexed by method, with NaN where a figure is not defined:
+        reconstruction_error : mean squared distance from a row to its reconstruction
+        log_likelihood : mean log density, in nats
+        gain, gain_standard_error : log_likelihood less that of the best method without a bend
+        note : what shape a curve took, or why a method failed
+    Its `attrs` hold `n_rows`, the number of rows used, and `n_held_out`.
+    """
+    seed = checks.check_seed(random_state)
+    curves = {"plain curve": PrincipalCurve, "constrained curve": SubspaceCurve}
+    SubspaceCurve(closed=closed)._settings()  # A bad setting is an error, not two failed methods.
+    rows = table_rows(X, "X")
+    if len(rows) < _LEAST_ROWS:
+        raise ValueError(f"X has {len(rows)} rows, too few to hold any out. A comparison needs {_LEAST_ROWS}.")
+    index = sample_index(rows, checks.check_count("max_rows", max_rows, _LEAST_ROWS), seed)
+    table = _varying_columns(rows.take(index), checks.check_flag("standardize", standardize))
+    groups = checks.check_groups(groups, len(rows))
+    masks = _held_out_masks(index if groups is None else groups[index], seed)
+    splits = [Split(table[~held], table[held], seed) for held in masks]
+
+    methods: dict[str, Callable[[Split], Scores]] = {
+        "full normal": _full_normal,
+        "PCA": rivals.pca,
+        "factor analysis": rivals.factor_analysis,
+        "straight line": partial(_curve, SubspaceCurve(n_dims=1, random_state=seed)),
+        **{name: partial(rivals.embedding, name) for name in _EMBEDDINGS},
+        **{name: partial(_curve, kind(closed=closed, random_state=seed)) for name, kind in curves.items()},
+    }
+    with one_blas_thread(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # A disconnected graph or an unsettled fit shows in its score.
+        scores = {name: _pooled(method, splits) for name, method in methods.items()}
+    return _summary(scores, len(index), int(np.sum(masks)))
+
+
+def _varying_columns(table: Any, standardize: bool) -> Any:
+    """Constant columns are left out, since each density would score them by its own floor on the noise."""
+    shares = np.full(table.shape[0], 1 / table.shape[0])
+    centred = shifted(table, dense(table[:1])[0])
+    variances = centred.column_squares(shares) - centred.weighted_sums(shares) ** 2
+    varies = np.flatnonzero(variances > 0)
+    if not len(varies):
+        raise ValueError("All rows of X are the same, so there is nothing to compare. Give rows that differ.")
+    table = table[:, varies] * (variances[varies] ** -0.5 if standardize else np.ones(len(varies)))
+    return sparse.csr_array(table) if sparse.issparse(table) else table
+
+
+def _held_out_masks(groups: Array, seed: int) -> list[Array]:
+    labels, group = np.unique(groups, return_inverse=True)
+    fold = np.random.default_rng(seed).permutation(len(labels))[group] % _N_FOLDS
+    return [fold == k for k in np.unique(fold) if np.sum(fold < k) < _ENOUGH_HELD_OUT]
+
+
+def _full_normal(split: Split) -> Scores:
+    """The very normal that a curve's density uses outside its subspace, so a curve gains nothing by it."""
+    line = SubspaceCurve(n_dims=1, random_state=split.seed).fit(split.fitted)
+    return Scores(density=fitted_model(line).log_background(split.held))
+
+
+def _curve(template: Any, split: Split) -> Scores:
+    model = clone(template).fit(split.fitted)
+    note = "" if template.get_params().get("n_dims") == 1 else describe_shape(model)
+    return Scores(model.project(split.held).distance ** 2, model.score_samples(split.held), note)
+
+
+def _pooled(method: Callable[[Split], Scores], splits: list[Split]) -> Scores:
+    try:
+        parts = [method(split) for split in splits]
+    except Exception as error:  # Solvers fail in many ways, and the other methods still count.
+        return Scores(note=f"failed: {' '.join(str(error).split()) or type(error).__name__}")
+    note, count = Counter(part.note for part in parts).most_common(1)[0]
+    errors, densities = ([getattr(part, name) for part in parts] for name in ("error", "density"))
+    return Scores(
+        None if errors[0] is None else np.concatenate(errors),
+        None if densities[0] is None else np.concatenate(densities),
+        note if count == len(parts) else f"{note} ({count} of {len(parts)} splits)",
+    )
+
+
+def _summary(scores: dict[str, Scores], n_rows: int, n_held_out: int) -> pd.DataFrame:
+    held = range(n_held_out)
+    errors = pd.DataFrame({name: score.error for name, score in scores.items()}, held, dtype=float)
+    densities = pd.DataFrame({name: score.density for name, score in scores.items()}, held, dtype=float)
+    best = densities[_WITHOUT_BEND].mean().fillna(-np.inf).idxmax()
+    gains = densities.sub(densities[best], axis=0)
+    columns = {
+        "reconstruction_error": errors.mean(skipna=False),
+        "log_likelihood": densities.mean(skipna=False),
+        "gain": gains.mean(skipna=False),
+        "gain_standard_error": gains.sem(skipna=False),
+        "note": pd.Series({name: score.note for name, score in scores.items()}),
+    }
+    summary = pd.DataFrame(columns).rename_axis("method")
+    summary.attrs.update(n_rows=n_rows, n_held_out=n_held_out)
+    return summary
