@@ -76,6 +76,8 @@ def load(path: str, options: FormatOptions, number_format: NumberFormat, transpo
 def _open(path: str) -> Iterator[tuple[io.BufferedReader | io.BytesIO, str, bool]]:
     """Yield a seekable, unpacked file, its format, and whether `path` holds those very bytes."""
     if path == "-":
+        if sys.stdin is None:
+            raise TableError("Standard input is closed. Name a file.")
         yield _unpack(io.BytesIO(_read_all(sys.stdin.buffer, limits.MAX_BYTES)), on_disk=False)
         return
     with open(path, "rb") as file:

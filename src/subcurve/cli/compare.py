@@ -1,0 +1,26 @@
+"""`subcurve compare`."""
+
+from argparse import Namespace
+
+from subcurve.cli.console import inform
+from subcurve.cli.files import check_outputs, read_input
+from subcurve.diagnostics import COMPARISON_NOTE, compare
+from subcurve.io.atomic import open_output
+
+
+def run(args: Namespace) -> None:
+    check_outputs({"-o": args.output}, args.table)
+    table = read_input(args, keep=[] if args.groups is None else [args.groups], wanted_by={args.groups: "--groups"})
+    inform(args, table.summary())
+    scores = compare(
+        table.values,
+        standardize=args.standardize,
+        closed=args.closed,
+        random_state=args.seed,
+        groups=table.kept.get(args.groups),
+    )
+    text = scores.to_csv(float_format="%.6g", lineterminator="\n")
+    with open_output(args.output) as file:
+        file.write(text.encode())
+    inform(args, "Scored {n_held_out:,} held-out rows, out of {n_rows:,} taken.".format_map(scores.attrs))
+    inform(args, COMPARISON_NOTE)

@@ -1,0 +1,278 @@
+"""The command: in process where possible, and as a process for signals and broken streams."""
+
+import io
+import os
+import signal
+import subprocess
+import sys
+import warnings
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.stats import spearmanr
+
+import subcurve
+from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, datasets
+from subcurve.cli import main
+from subcurve.cli.demo import curve_error, order_agreement
+
+ARC = datasets.make_curve("arc", 150, n_noise=1, noise_scale=0.1)
+FEATURES = pd.DataFrame(ARC.X, columns=["x", "y", "z"])
+COMMAND = [sys.executable, "-m", "subcurve"]
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals, links and resource limits")
+
+
+@pytest.fixture(autouse=True)
+def _tables(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SUBCURVE_DEBUG", raising=False)
+    FEATURES.to_csv("bare.csv", index=False)
+    stage = np.where(ARC.position < 0.2, "early", np.where(ARC.position > 0.8, "late", "middle"))
+    FEATURES.assign(id=[f"{i:03}" for i in range(150)], time=ARC.position, stage=stage).to_csv("arc.csv", index=False)
+
+
+@pytest.fixture
+def run(capsys):
+    """Run a command line that must succeed, and return its CSV and its messages."""
+
+    def run_line(line):
+        status = main(line.split())
+        out, err = capsys.readouterr()
+        assert status == 0, err
+        return pd.read_csv(io.StringIO(out), dtype={"id": str}, skip_blank_lines=False) if out else None, err
+
+    return run_line
+
+
+def files():
+    return sorted(set(os.listdir()) - {"arc.csv", "bare.csv"})
+
+
+def test_fit_writes_every_row_and_says_what_it_used(run):
+    table = pd.read_csv("arc.csv", dtype=str)
+    table.loc[4, "y"] = None
+    table.to_csv("gap.csv", index=False)
+    result, messages = run("fit gap.csv --ignore time --interval 0.9")
+    assert " ".join(result) == "id stage position distance outlier beyond_end position_low position_high"
+    assert result["id"].equals(table["id"])
+    assert result.index[result["position"].isna()].tolist() == [4]
+    assert result["position"].between(result["position_low"], result["position_high"]).sum() == 149
+    assert "Used 149 of 150 rows and 3 features: 'x', 'y', 'z'" in messages
+
+
+@pytest.mark.parametrize(
+    ("options", "model"),
+    [
+        ("", SubspaceCurve()),
+        ("--open --standardize --df 5,7 --n-dims 2", SubspaceCurve(2, [5, 7], False, standardize=True)),
+        ("--closed --seed 3 --jobs 2", SubspaceCurve(closed=True, random_state=3, n_jobs=2)),
+        ("--method eigenvalue --sigma 0.5", SubspaceCurve(method="eigenvalue", sigma=0.5)),
+        ("--plain --init isomap", PrincipalCurve(init="isomap")),
+    ],
+)
+def test_fit_matches_python(run, options, model):
+    result, messages = run(f"fit bare.csv -q --save model {options}")
+    np.testing.assert_allclose(result["position"], model.fit_transform(ARC.X)[:, 0], atol=1e-9)
+    assert subcurve.load("model").get_params() == model.get_params()
+    assert messages == ""
+
+
+def test_weights_and_groups(run):
+    weights, groups = 1 + np.arange(150) % 3, np.array(list("abcdef") * 25)
+    FEATURES.assign(w=weights, donor=groups).to_csv("weighted.csv", index=False)
+    expected = SubspaceCurve().fit(ARC.X, sample_weight=weights, groups=groups).transform(ARC.X)[:, 0]
+    np.testing.assert_allclose(run("fit weighted.csv --weights w --groups donor")[0]["position"], expected, atol=1e-9)
+
+
+def test_no_curve_is_said_plainly(run):
+    np.save("noise.npy", np.random.default_rng(0).normal(size=(200, 3)))
+    assert "no curve" in run("fit noise.npy")[1].lower()
+    assert "no curve" not in run("fit bare.csv")[1].lower()
+
+
+@pytest.mark.parametrize(
+    ("options", "sign"),
+    [
+        ("--orient time", 1),
+        ("--orient time --reverse", -1),
+        ("--ignore time --start stage=early", 1),
+        ("--ignore time --start stage=late", -1),
+        (f"--ignore time --start id={ARC.position.argmin():03}", 1),
+        (f"--ignore time --start {ARC.position.argmax() + 1}", -1),
+    ],
+)
+def test_direction(run, options, sign):
+    result, messages = run(f"fit arc.csv {options}")
+    assert sign * spearmanr(result["position"], ARC.position)[0] > 0.98
+    assert "3 features" in messages
+
+
+def test_pinned_rows_are_counted_as_in_the_file(run):
+    pd.concat([FEATURES[:1].assign(x=np.nan), FEATURES]).to_csv("gap.csv", index=False)
+    first, last = ARC.position.argmax(), ARC.position.argmin()
+    run(f"fit gap.csv --plain --pin-start {first + 2} --pin-end {last + 2} --save model")
+    model = subcurve.load("model")
+    np.testing.assert_allclose(model.inverse_transform([0, model.length_]), ARC.X[[first, last]], atol=1e-3)
+
+
+def test_lists_of_columns(run):
+    FEATURES.assign(**{"a,b": ARC.position, "a": 1.5, "b": 2.5}).to_csv("commas.csv", index=False)
+    assert "features: 'x', 'y', 'a', 'b'." in run("fit commas.csv --ignore a,b --ignore z")[1]
+    assert "features: 'y', 'x'." in run("fit commas.csv --columns y,x")[1]
+
+
+def test_project_matches_columns_by_name(run):
+    fitted, _ = run("fit arc.csv --orient time --save model")
+    pd.read_csv("arc.csv", dtype=str).iloc[::-1, ::-1].to_csv("turned.csv", index=False)
+    placed, messages = run("project model turned.csv")
+    np.testing.assert_allclose(placed["position"][::-1], fitted["position"], atol=1e-9)
+    assert "warning" not in messages
+
+    FEATURES.set_axis(["a", "b", "c"], axis=1).iloc[:, ::-1].to_csv("renamed.csv", index=False)
+    np.testing.assert_allclose(run("project model renamed.csv --columns a,b,c")[0]["position"], fitted["position"])
+
+
+def test_sparse_input_saves_its_names(run):
+    cells = anndata.AnnData(sparse.csr_matrix(ARC.X), var=pd.DataFrame(index=["x", "y", "z"]))
+    cells.write_h5ad("cells.h5ad")
+    fitted, _ = run("fit cells.h5ad --pin-start 1 --save model")
+    assert subcurve.load("model").feature_names_in_.tolist() == ["x", "y", "z"]
+    np.testing.assert_allclose(run("project model arc.csv")[0]["position"], fitted["position"], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "model", [PrincipalCurve(), SubspaceCurve(), KernelSubspace(sigma=1), CurveDecomposition(n_linear=1, n_dims=2)]
+)
+def test_project_takes_every_estimator_without_names(run, model):
+    model.fit(ARC.X).save("model")
+    result, messages = run("project model bare.csv")
+    np.testing.assert_allclose(result[model.get_feature_names_out()], model.transform(ARC.X), atol=1e-9)
+    assert "Matched in order" in messages
+
+
+def test_report(run):
+    run("fit arc.csv --ignore time --report page.html --colour stage -o out.csv")
+    with open("page.html", encoding="utf-8") as page:
+        assert "Used 150 of 150 rows" in page.read()
+    assert files() == ["out.csv", "page.html"]
+
+
+def test_compare(run):
+    scores, messages = run("compare arc.csv --open --ignore time --groups stage")
+    assert "PCA" in scores.iloc[:, 0].tolist()
+    assert subcurve.diagnostics.COMPARISON_NOTE in messages
+
+
+def test_demo(capsys):
+    assert main(["demo", "--draws", "3"]) == 0
+    lines = capsys.readouterr().out.splitlines()[1:7]
+    order = np.reshape([float(line.split()[-6]) for line in lines], (2, 3))
+    assert (order[:, 0] < 0.8).all()
+    assert (order[:, 1:] > 0.95).all()
+    assert files() == ["subcurve-demo.png"]
+
+
+def test_demo_scores():
+    truth = np.linspace(0, 1, 100, endpoint=False)
+    assert order_agreement((0.3 - truth) % 1, truth, closed=True) == pytest.approx(1)
+    assert order_agreement((0.3 - truth) % 1, truth, closed=False) < 0.5
+    assert curve_error(np.c_[truth, 0 * truth + 2], np.c_[truth, 0 * truth]) == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit absent.csv", "Cannot read 'absent.csv'"),
+        ("fit arc.csv -o ./arc.csv", "also an input"),
+        ("fit arc.csv --report arc.csv", "also an input"),
+        ("fit absent.csv -o out --save ./out", "the same file"),
+        ("fit absent.csv --save nowhere/model", "folder does not exist"),
+        ("fit absent.csv -o .", "names a folder"),
+        ("fit arc.csv --df 1", "df must be"),
+        ("fit arc.csv --sigma 1", "--method eigenvalue"),
+        ("fit arc.csv --plain --n-dims 2", "no subspace"),
+        ("fit arc.csv --closed --pin-start 1", "no ends"),
+        ("fit arc.csv --pin-end 1 --reverse", "fixes the direction"),
+        ("fit arc.csv --colour stage", "Add --report"),
+        ("fit arc.csv --orient tiem", "(--orient). Did you mean 'time'"),
+        ("fit arc.csv --orient stage", "holds text"),
+        ("fit arc.csv --start 151", "only 150"),
+        ("fit arc.csv --start stage=erly", "'early'"),
+        ("fit arc.csv --weights x", "missing or negative in data row"),
+        ("fit arc.csv --ignore \x1b[2J", r"\x1b[2J"),
+        ("project named arc.csv -o named", "also an input"),
+        ("project named arc.csv --transpose", "needed by the model"),
+        ("project unnamed arc.csv", "needs 3 columns, and the table gives 4"),
+        ("project unnamed bare.csv --interval 0.9", "model of one curve"),
+        ("project arc.csv named", "arc.csv"),
+        ("demo -o demo.csv", "Cannot draw"),
+    ],
+)
+def test_errors_are_one_line(line, message, capsys):
+    KernelSubspace(sigma=1).fit(FEATURES).save("named")
+    KernelSubspace(sigma=1).fit(ARC.X).save("unnamed")
+    assert main([*line.split(), "-q"]) == 1
+    out, err = capsys.readouterr()
+    assert (out, err.count("\n"), files()) == ("", 1, ["named", "unnamed"])
+    assert message in err
+    assert "Unexpected" not in err
+
+
+@pytest.mark.parametrize("option", ["--df x", "--interval 90", "--start 0", "--closed --open", "--\x1b"])
+def test_wrong_options(option, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["fit", "arc.csv", *option.split()])
+    assert capsys.readouterr().err.removesuffix("\n").isprintable()
+
+
+def test_a_warning_is_one_plain_line(run, monkeypatch):
+    monkeypatch.setattr(SubspaceCurve, "reverse", lambda self: warnings.warn("two\nlines\a", stacklevel=1) or self)
+    assert run("fit bare.csv --reverse -q")[1] == "subcurve: warning: two lines\\x07\n"
+
+
+def test_progress_only_on_a_terminal(run, monkeypatch):
+    assert "searching" not in run("fit bare.csv")[1]
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "searching" in run("fit bare.csv")[1]
+
+
+def test_version_and_help_load_no_numerical_library():
+    done = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], "--version"], capture_output=True)
+    assert done.stdout.decode().strip() == f"subcurve {subcurve.__version__}"
+    assert b"numpy" not in done.stderr
+
+
+@posix_only
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_while_writing_keeps_the_old_file(number, tmp_path):
+    (tmp_path / "out.csv").write_text("old")
+    # The signal arrives when the new file is written but not yet in place.
+    script = f"""
+import os, signal, subcurve.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+os.fsync = lambda _: signal.raise_signal({int(number)})
+subcurve.cli.main(["fit", "bare.csv", "-q", "-o", "out.csv"])"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (done.returncode, done.stderr) == (-number, b"")
+    assert (files(), (tmp_path / "out.csv").read_text()) == (["out.csv"], "old")
+
+
+@posix_only
+def test_a_closed_pipe_is_silent_and_keeps_the_model():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*COMMAND, "fit", "bare.csv", "-q", "--save", "model"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr, files()) == (141, b"", ["model"])
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk(capsys):
+    assert main(["fit", "bare.csv", "-q", "-o", "/dev/full"]) == 1
+    assert capsys.readouterr().err == "subcurve: error: No space left on device: '/dev/full'.\n"
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*COMMAND, "fit", "bare.csv", "-q"], stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (1, b"subcurve: error: No space left on device.\n")
