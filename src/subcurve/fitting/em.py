@@ -20,7 +20,7 @@ from subcurve.smoothing import node_sums, smooth
 # The least noise, as a share of each coordinate's spread. Without it a discrete or exact column
 # would have unbounded likelihood.
 RESOLUTION = 0.02
-TOLERANCE = 1e-3  # nats per row
+TOLERANCE = 1e-3  # nats per row, for each direction across the curve
 _NODE_SPACING = 1.2  # in units of noise: close enough for the density to be smooth along the curve
 _NODES_RANGE = (32, 192)
 _LEAST_LOOP_MASS = 0.25  # of an even share. A loop claims that no stretch of it is empty.
@@ -81,11 +81,12 @@ def refine(fit: CurveFit, cloud: Cloud, max_iter: int, df: float | None = None) 
     """Up to `max_iter` steps, at another df if one is given."""
     df = fit.df if df is None else df
     mixture, last, calm_steps = fit.mixture, -math.inf, 0
+    tolerance = (cloud.n_dims - 1) * max(TOLERANCE, 0.3 / cloud.size)
     for n_iter in range(max_iter + 1):
         assignment = mixture.assign(cloud.points, cloud.shares)
         log_likelihood = float(cloud.shares @ assignment.log_density)
         # One small change can be the likelihood turning round, so wait for two.
-        calm_steps = calm_steps + 1 if abs(log_likelihood - last) < TOLERANCE else 0
+        calm_steps = calm_steps + 1 if abs(log_likelihood - last) < tolerance else 0
         if calm_steps == 2 or n_iter == max_iter:
             break
         last = log_likelihood
@@ -96,17 +97,26 @@ def refine(fit: CurveFit, cloud: Cloud, max_iter: int, df: float | None = None) 
 def maximise(assignment: Assignment, cloud: Cloud, df: float, closed: bool, roundness: float) -> Mixture:
     """The M step. `assignment` holds sums of `cloud.points`, wherever its shares came from."""
     nodes = smooth_pinned(assignment.weight, assignment.sums, df, closed, cloud.pins)
-    noise = _noise(assignment, nodes, cloud, df, roundness)
+    noise = _noise(assignment, nodes, cloud, roundness)
     return _spread_evenly(Polyline(nodes, closed), assignment.mass, noise, cloud, df)
 
 
-def free_noise(mixture: Mixture, cloud: Cloud, df: float, n_steps: int, keep_noise: bool = False) -> Mixture:
+def free_noise(mixture: Mixture, cloud: Cloud, n_steps: int, keep_noise: bool = False) -> Mixture:
     """Fit the density round a curve that stays where it is, with noise of any shape."""
     for _ in range(n_steps):
         assignment = mixture.assign(cloud.points, cloud.shares)
-        noise = mixture.noise if keep_noise else _noise(assignment, mixture.curve.vertices, cloud, df, 0.0)
+        noise = mixture.noise if keep_noise else _noise(assignment, mixture.curve.vertices, cloud, 0.0)
         mixture = replace(mixture, mass=_blurred(assignment.mass, cloud, mixture.curve.closed), noise=noise)
     return mixture
+
+
+def for_new_rows(mixture: Mixture, cloud: Cloud, df: float) -> Mixture:
+    """Widen the noise, since a curve lies closer to its own rows than to new ones.
+
+    This is kept out of the EM steps, where it would pile up in the direction along the curve.
+    """
+    share = min(df / cloud.size, 0.5)
+    return replace(mixture, noise=mixture.noise * (1 + share) / (1 - share))
 
 
 def around(curve: Polyline, noise: Array, cloud: Cloud, df: float) -> Mixture:
@@ -123,9 +133,9 @@ def residual_covariance(assignment: Assignment, nodes: Array, cloud: Cloud) -> A
     return (squares - cross - cross.T) / assignment.weight.sum()
 
 
-def _noise(assignment: Assignment, nodes: Array, cloud: Cloud, df: float, roundness: float) -> Array:
+def _noise(assignment: Assignment, nodes: Array, cloud: Cloud, roundness: float) -> Array:
     n, k = cloud.size, cloud.n_dims
-    residual = residual_covariance(assignment, nodes, cloud) * (n / max(n - df, n / 4))
+    residual = residual_covariance(assignment, nodes, cloud)
     variances = residual.diagonal().copy()
     # Few rows cannot support the correlations, so shrink them.
     noise = residual * ((1 - roundness) * n / (n + k))

@@ -11,21 +11,26 @@ from subcurve.fitting.cloud import Cloud
 from subcurve.fitting.em import CurveFit
 from subcurve.smoothing import smooth
 
+_MOST_TURNS = 12
+_LEAST_TURN_GAIN = 0.01  # nats per row
 
-def turn(fit: CurveFit, white: Cloud, basis: Array, n_steps: int) -> tuple[CurveFit, Array]:
+
+def turn(fit: CurveFit, white: Cloud, basis: Array) -> tuple[CurveFit, Array]:
     """Alternate a Fisher scoring step for the orthonormal `basis` of whitened data with EM for the curve.
 
     EM alone would move the basis slowly wherever the curve is straight, because it takes noise
     along the curve for information.
     """
-    for _ in range(n_steps if basis.shape[1] < white.n_dims else 0):
+    for step in range(_MOST_TURNS if basis.shape[1] < white.n_dims else 0):
         slope = fit.mixture.slope(white.points @ basis)
         slope -= white.shares @ slope
         weighted = slope * white.shares[:, None]
         gradient = white.points.T @ weighted
         gradient -= basis @ (basis.T @ gradient)
         basis = orthonormal(basis + gradient @ np.linalg.inv(slope.T @ weighted + 1e-3 * np.eye(basis.shape[1])))
-        fit = em.refine(fit, white.mapped(basis), 2)
+        last, fit = fit.log_likelihood, em.refine(fit, white.mapped(basis), 2)
+        if step > 0 and fit.log_likelihood < last + _LEAST_TURN_GAIN:
+            break
     return fit, basis
 
 
@@ -47,6 +52,11 @@ def explained_directions(residual: Array, total: Array, df: float, size: float) 
     # The largest share that `df` regressors explain in pure noise (Wachter's edge), with room to spare.
     chance = 1.5 * (np.sqrt(df) + np.sqrt(len(left))) ** 2 / size
     return directions, int(np.sum(1 - left > 0.1 + chance))
+
+
+def lift(cloud: Cloud, reader: Array) -> Array:
+    """The regression of all the cloud's coordinates on `points @ reader`."""
+    return np.linalg.solve(reader.T @ cloud.covariance @ reader, reader.T @ cloud.covariance)
 
 
 def carry(fit: CurveFit, old: Cloud, new: Cloud) -> CurveFit:

@@ -54,14 +54,13 @@ class Mixture:
     def posterior(self, points: Array) -> Array:
         """The probability of each node for each row, as (nodes, rows)."""
         odds, sums = self._odds(points)
-        return odds / sums[1]
+        return odds[0] / sums[1]
 
     def slope(self, points: Array) -> Array:
-        """The gradient of the log density at each point, taking its trust to be the same at all nodes."""
+        """The gradient of the log density at each point."""
         odds, (least, total, trusted) = self._odds(points)
-        trust = (tail_df(len(self.noise)) + len(self.noise)) * trusted / (least * total)
-        pull = (self.curve.vertices.T @ odds / total - points.T) * trust
-        return pull.T @ (self.metric.T @ self.metric)
+        pull = (self.curve.vertices.T @ odds[1] - points.T * trusted) / (least * total)
+        return (tail_df(len(self.noise)) + len(self.noise)) * pull.T @ (self.metric.T @ self.metric)
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Array:
         n_dims = len(self.noise)
@@ -70,7 +69,7 @@ class Mixture:
         return rng.choice(self.curve.vertices, n_rows, p=self.mass) + noise
 
     def _odds(self, points: Array) -> tuple[Array, Array]:
-        odds, sums = np.empty((len(self.mass), len(points))), np.empty((3, len(points)))
+        odds, sums = np.empty((2, len(self.mass), len(points))), np.empty((3, len(points)))
         _node_odds(*self._whitened(points), 0, len(points), odds, sums)
         return odds, sums
 
@@ -94,8 +93,9 @@ def _node_odds(
 ) -> None:
     """Unnormalised posterior for `count` rows from `first`.
 
-    With s = tail + squared distance, `sums` gets each row's least s, its total odds, and its total
-    of odds * least s / s. Working relative to the least s keeps far rows from underflowing.
+    With s = tail + squared distance, `odds` gets the odds of each node and the same times least s / s.
+    `sums` gets each row's least s and the totals of both. Working relative to the least s keeps far
+    rows from underflowing.
     """
     n_nodes, n_dims = nodes.shape
     power = (tail + n_dims) // 2
@@ -103,7 +103,7 @@ def _node_odds(
     for i in range(count):
         least[i], total[i], trusted[i] = np.inf, 0.0, 0.0
     for node in range(n_nodes):
-        spread = odds[node]
+        spread = odds[0, node]
         for i in range(count):
             spread[i] = tail
         for dim in range(n_dims):
@@ -113,14 +113,14 @@ def _node_odds(
         for i in range(count):
             least[i] = min(least[i], spread[i])
     for node in range(n_nodes):
-        spread, prior = odds[node], mass[node]
+        spread, damped, prior = odds[0, node], odds[1, node], mass[node]
         for i in range(count):
             ratio = least[i] / spread[i]
             value, square = prior, ratio
             for bit in range(6):  # ratio ** power, in a form that the compiler unrolls and vectorises
                 value = value * square if power >> bit & 1 else value
                 square = max(square * square, 1e-40)  # Subnormal numbers are slow.
-            spread[i] = value
+            spread[i], damped[i] = value, value * ratio
             total[i] += value
             trusted[i] += value * ratio
 
@@ -133,7 +133,7 @@ def _assign(
     log_density, trust = np.zeros(n_rows), np.zeros(n_rows)
     node_mass, node_weight = np.zeros(n_nodes), np.zeros(n_nodes)
     node_sums = np.zeros((n_nodes, len(targets)))
-    odds, sums = np.zeros((n_nodes, _TILE)), np.zeros((3, _TILE))
+    odds, sums = np.zeros((2, n_nodes, _TILE)), np.zeros((3, _TILE))
     plain, trusted = np.zeros(_TILE), np.zeros(_TILE)
     for first in range(0, n_rows, _TILE):
         count = min(_TILE, n_rows - first)
@@ -143,11 +143,11 @@ def _assign(
             log_density[first + i] = math.log(total) - (tail + n_dims) / 2 * math.log(least)
             trust[first + i] = (tail + n_dims) * sums[2, i] / (least * total)
             plain[i] = weights[first + i] / total
-            trusted[i] = plain[i] * trust[first + i]
+            trusted[i] = plain[i] * (tail + n_dims) / least
         for node in range(n_nodes):
-            share, held, believed = odds[node], 0.0, 0.0
+            raw, share, held, believed = odds[0, node], odds[1, node], 0.0, 0.0
             for i in range(count):
-                held += share[i] * plain[i]
+                held += raw[i] * plain[i]
                 share[i] *= trusted[i]
                 believed += share[i]
             node_mass[node] += held

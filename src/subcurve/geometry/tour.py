@@ -8,11 +8,14 @@ from subcurve.geometry.polyline import Polyline
 
 _LLOYD_STEPS = 6
 _ROUTE_STARTS = 4
+_LEAST_SHARE = 0.21  # of the rows that a typical centre holds
 
 
 def tour(points: Array, weights: Array, n_centres: int, closed: bool, rng: np.random.Generator) -> Polyline:
     """The shortest route found through weighted k-means centres."""
-    centres = _k_means(np.array(points.T, order="C"), weights, rng.random(min(n_centres, len(points))))
+    centres, held = _k_means(np.array(points.T, order="C"), weights, rng.random(min(n_centres, len(points))))
+    if len(centres) < len(points):  # A route through the centres of a few stray rows would detour to each.
+        centres = centres[held >= _LEAST_SHARE * np.median(held)]
     # An open route is a loop through one extra stop that is no distance from any other.
     n_stops = len(centres) + (not closed)
     cost = np.zeros((n_stops, n_stops))
@@ -38,8 +41,8 @@ def _claim(columns: Array, centres: Array, centre: int, gap: Array, least: Array
 
 
 @kernel
-def _k_means(columns: Array, weights: Array, draws: Array) -> Array:
-    """Lloyd's steps from a k-means++ start, one centre for each uniform draw."""
+def _k_means(columns: Array, weights: Array, draws: Array) -> tuple[Array, Array]:
+    """Lloyd's steps from a k-means++ start, one centre for each uniform draw; and the weight of each."""
     n_columns, n_rows = columns.shape
     centres = np.zeros((len(draws), n_columns))
     gap, least, owner = np.zeros(n_rows), np.zeros(n_rows), np.zeros(n_rows)
@@ -70,7 +73,7 @@ def _k_means(columns: Array, weights: Array, draws: Array) -> Array:
                 for column in range(n_columns):
                     centres[centre, column] = sums[centre, column] / held[centre]
             _claim(columns, centres, centre, gap, least, owner)
-    return centres
+    return centres, held
 
 
 @kernel

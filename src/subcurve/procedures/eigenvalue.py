@@ -11,9 +11,9 @@ from subcurve.procedures.finish import check_feasible, insists_on_curve, straigh
 from subcurve.procedures.plain import Opening, fit_principal, open_with, rounds_from
 from subcurve.procedures.study import SEARCH_ROWS, Settings, Study
 from subcurve.search import kernel_criterion
-from subcurve.search.axes import principal_axes
+from subcurve.search.axes import own_axes
 from subcurve.selection import held_out
-from subcurve.selection.shape import Shape
+from subcurve.selection.shape import Shape, chance_gain
 from subcurve.selection.verdict import Record, as_columns, verdict_on
 
 _N_SIGMAS = 7
@@ -89,8 +89,7 @@ def _climb(study: Study, settings: Settings, cloud: Cloud, sigma: float, starts:
         cloud.points, cloud.shares, sigma / study.census.unit**2, starts, settings.max_iter
     )
     # Within the subspace, use its principal axes, so that the coordinates do not depend on the start.
-    turn = principal_axes(cloud.points @ basis, cloud.weights)[1]
-    return KernelFit(basis @ turn if turn.shape[1] == basis.shape[1] else basis, sigma, value, n_iter, converged)
+    return KernelFit(basis @ own_axes(cloud.points @ basis, cloud.weights), sigma, value, n_iter, converged)
 
 
 def _search(study: Study, settings: Settings, n_dims: int, sigma: float) -> KernelFit:
@@ -119,8 +118,7 @@ def _tune(study: Study, settings: Settings) -> Tuning:
     best = min(range(len(table)), key=lambda i: table[i]["error"] / (table[i]["n_dims"] - 1))
     found, opening = options[best]
     assert opening.shape is not None
-    leak = found.basis.shape[1] * (cloud.n_dims - found.basis.shape[1]) / cloud.size * (cloud.validation is None)
-    shape = replace(opening.shape, leak=leak)
+    shape = replace(opening.shape, baseline=opening.shape.baseline + chance_gain(cloud, found.basis.shape[1]))
     return Tuning(found, opening, shape, [{**row, "chosen": i == best} for i, row in enumerate(table)])
 
 

@@ -63,7 +63,7 @@ def straight_line(study: Study, settings: Settings, verdict: Verdict) -> Outcome
     across = max(study.total_variance - variances[0], 0) / max(len(study.axes) - 1, 1)
     noise = np.diag([min(across, variances[0] / 2), *variances[1:n_dims]])
     cloud, line = study.typical_cloud(SEARCH_ROWS).leading(n_dims), Polyline(ends, False)
-    mixture = em.free_noise(em.around(line, noise, cloud, LINE_DF), cloud, LINE_DF, 6, keep_noise=True)
+    mixture = em.free_noise(em.around(line, noise, cloud, LINE_DF), cloud, 6, keep_noise=True)
     reader = study.axes[:, :n_dims]
     model = build_model(study, settings, reader, reader.T, line, np.eye(n_dims), mixture, 4 * variances[0])
     return Outcome(model, LINE_DF, 1, True, verdict)
@@ -96,7 +96,9 @@ def build_model(
     # Moments of the position fix the direction. The uneven factor decides for a symmetric table.
     weights = head.shares * (1 + 1e-6 * np.sin(np.arange(len(weights))))
     if curve.closed:
-        model = model.starting_at(curve.arc[np.linalg.norm(curve.vertices, axis=1).argmax()] * model.unit)
+        ascending = np.sort(position)
+        gaps = np.diff(ascending, append=ascending[0] + curve.length)
+        model = model.starting_at((ascending + gaps / 2)[gaps.argmax()] * model.unit)
         lean = weights @ np.sin(2 * np.pi * model.locate(head.points)[0] / curve.length)
     else:
         lean = weights @ (position - weights @ position / weights.sum()) ** 3
@@ -128,7 +130,7 @@ def _cover(model: CurveModel, study: Study, settings: Settings, head: Cloud, may
                 curve = (curve if end in pins else follow_tail(curve, model.metric, points, radius)).reversed()
             if len(curve.vertices) > len(model.curve.vertices):
                 mixture = em.around(curve, model.mixture.noise, head, LINE_DF)
-                mixture = em.free_noise(mixture, head, LINE_DF, 4, keep_noise=True)
+                mixture = em.free_noise(mixture, head, 4, keep_noise=True)
                 return _cover(replace(model, curve=curve, mixture=mixture), study, settings, head, False)
     margin = 1e-9 * model.curve.length  # so that rounding cannot put the outermost rows beyond the ends
     first = 0.0 if 0 in pins else min(firsts) - margin

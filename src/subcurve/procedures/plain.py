@@ -97,7 +97,8 @@ def fit_principal(
     rows = study.frame.apply(study.head.table[:_SCREEN_ROWS]).times(reader)
     cloud = Cloud(rows, weights[:_SCREEN_ROWS], np.zeros(len(rows), int))
     variance = cloud.shares @ curve.project(rows)[1] / max(cloud.n_dims - 1, 1)
-    mixture = em.free_noise(em.around(curve, variance * np.eye(cloud.n_dims), cloud, df), cloud, df, 2)
+    mixture = em.free_noise(em.around(curve, variance * np.eye(cloud.n_dims), cloud, df), cloud, 2)
+    mixture = em.for_new_rows(mixture, whole, df)
     model = build_model(study, settings, reader, reader.T, curve, np.eye(cloud.n_dims), mixture)
     return Outcome(model, df, settled.n_iter, settled.converged, verdict)
 

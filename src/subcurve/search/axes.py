@@ -45,6 +45,18 @@ def principal_axes(points: Array, weights: Array) -> tuple[Array, Array, Array]:
     return mean, axes[:, kept] * signs, variances[kept]
 
 
+def own_axes(points: Array, weights: Array) -> Array:
+    """The rotation onto the principal axes, or none if the points are flat in some direction."""
+    axes = principal_axes(points, weights)[1]
+    return axes if axes.shape[1] == len(axes) else np.eye(len(axes))
+
+
+def whitening(points: Array, weights: Array) -> tuple[Array, Array]:
+    """The matrix that gives principal components of spread one, and their variances before."""
+    _, axes, variances = principal_axes(points, weights)
+    return axes / np.sqrt(variances), variances
+
+
 def typical_rows(points: Array, weights: Array, n_judges: int) -> Array:
     """A mask without the rows far outside the ellipsoid that the first `n_judges` centred rows fill."""
     n_dims = points.shape[1]

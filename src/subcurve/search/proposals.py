@@ -6,7 +6,7 @@ import numpy as np
 
 from subcurve.arrays import Array, orthonormal
 from subcurve.fitting.cloud import Cloud
-from subcurve.search.independence import chance_dependence, dependence, waves
+from subcurve.search.independence import chance_dependence, dependence, flatness, waves
 
 _PAIRS_PER_RANKING = 2
 _LARGEST_GROUP = 5
@@ -18,7 +18,7 @@ def propose(white: Cloud, variances: Array, unmixed: Array, sizes: Sequence[int]
     `unmixed` is its independent directions. `sizes` are the allowed dimensions, or None for any.
     """
     bases = []
-    for directions in (unmixed, np.eye(white.n_dims)):
+    for directions in (np.linalg.qr(unmixed)[0], np.eye(white.n_dims)):
         features = waves(white.points @ directions, white.shares, white.size)
         pairs = dependence(features)
         loudness = variances @ directions**2
@@ -27,9 +27,14 @@ def propose(white: Cloud, variances: Array, unmixed: Array, sizes: Sequence[int]
         groups = _top_pairs(pairs) + _top_pairs(np.maximum(pairs - chance, 0) * np.add.outer(loudness, loudness))
         groups += _grown(groups[0], pairs, white.size, max(sizes or [0]))
         bases += [directions[:, group] for group in dict.fromkeys(groups)]
-        for anchor in dict.fromkeys([groups[0][0], groups[0][1], int(loudness.argmax())]):
+        flattest = np.argsort(-flatness(white.points @ directions, white.shares), kind="stable")[:2]
+        for anchor in dict.fromkeys([*flattest.tolist(), int(loudness.argmax())]):
             bases += _with_partners(white, directions[:, anchor], features[anchor])
-    return [orthonormal(basis) for basis in bases]
+    distinct: list[Array] = []
+    for basis in map(orthonormal, bases):
+        if not any(b.shape == basis.shape and np.sum((b.T @ basis) ** 2) > b.shape[1] - 0.02 for b in distinct):
+            distinct.append(basis)
+    return distinct
 
 
 def _top_pairs(score: Array) -> list[tuple[int, ...]]:

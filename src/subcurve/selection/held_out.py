@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from subcurve.arrays import Array
 from subcurve.fitting import em
@@ -17,9 +18,13 @@ LEAST_LOOP_DF = 3.0
 # Any longer curve explains a wide cloud a little better, just by filling it. So e times the df
 # has to make the cloud this much thinner in each direction across the curve.
 DF_PRICE = 0.05
+_PATIENCE = 0.03
 _FOLD_STEPS = 3
+# A fold's refit starts from the fit to all rows, and keeps about this share of the optimism that AIC
+# gives its parameters. It was measured against fresh rows, on normal, skewed and curved clouds.
+_LEAK = 0.3
 _RUNG_STEPS = 10
-_WIDEST_GAP = 0.3  # between the ends, as a share of the length, for a loop to be considered
+_WIDEST_GAP = 0.6  # between the ends, as a share of the width, for a loop to be considered
 
 
 @dataclass(frozen=True)
@@ -44,9 +49,10 @@ def held_out_density(fit: CurveFit, cloud: Cloud) -> Array:
             assignment = mixture.assign(fitted.points, fitted.shares)
             mixture = em.maximise(assignment, fitted, fit.df, fit.curve.closed, fit.roundness)
         if fit.roundness > 0:
-            mixture = em.free_noise(mixture, fitted, fit.df, 1)
-        parts.append(mixture.log_density(held.points))
-    return np.concatenate(parts)
+            mixture = em.free_noise(mixture, fitted, 1)
+        parts.append(em.for_new_rows(mixture, fitted, fit.df).log_density(held.points))
+    leak = _LEAK * fit.df * (cloud.n_dims - 1) / cloud.size if cloud.validation is None else 0.0
+    return np.concatenate(parts) - leak
 
 
 def judge(fit: CurveFit, cloud: Cloud) -> Trial:
@@ -76,7 +82,7 @@ def try_dfs(fit: CurveFit, cloud: Cloud, dfs: Sequence[float], all_of_them: bool
     for rungs in (dfs[:first][::-1], dfs[first + 1 :]):
         last = trials[0]
         for df in rungs:
-            if not all_of_them and last.merit < best_trial(trials).merit - DF_PRICE * (cloud.n_dims - 1) / 4:
+            if not all_of_them and last.merit < best_trial(trials).merit - _PATIENCE * (cloud.n_dims - 1):
                 break
             last = judge(em.refine(last.fit, cloud, _RUNG_STEPS, df), cloud)
             trials.append(last)
@@ -87,15 +93,25 @@ def closed_up(fit: CurveFit, cloud: Cloud) -> CurveFit | None:
     """The open curve with its ends joined, if they are near each other."""
     # Ends may overlap, so leave a little of each out of the loop.
     cut = max(len(fit.curve.vertices) // 25, 1)
-    ends = fit.curve.vertices[[0, -1]] @ fit.mixture.metric.T
-    length = Polyline(fit.curve.vertices @ fit.mixture.metric.T, False).length
-    if fit.df < LEAST_LOOP_DF or np.linalg.norm(ends[0] - ends[1]) > _WIDEST_GAP * length:
+    whitened = fit.curve.vertices @ fit.mixture.metric.T
+    gap = np.linalg.norm(whitened[0] - whitened[-1])
+    if fit.df < LEAST_LOOP_DF or gap > _WIDEST_GAP * pdist(whitened).max():
         return None
     loop = em.around(Polyline(fit.curve.vertices[cut:-cut], True), fit.mixture.noise, cloud, fit.df)
     return em.refine(CurveFit(loop, fit.df, fit.roundness), cloud, _RUNG_STEPS)
 
 
-def ends_are_real(open_trial: Trial, loop_trial: Trial, cloud: Cloud) -> bool:
-    """An open curve can lie on any loop, so it has to win clearly: by BIC and by two standard errors."""
-    gain, error = mean_and_error(open_trial.density - loop_trial.density, cloud)
-    return gain > max(math.log(cloud.size) / cloud.size, 2 * error)
+def has_gap(loop: CurveFit, cloud: Cloud) -> bool:
+    """Whether some stretch of the loop is emptier than chance would leave it.
+
+    Cutting the stretch out must raise the log-likelihood by more than log(rows) + 2: the widest gap
+    among evenly spread rows is worth about log(rows).
+    """
+    n_nodes = len(loop.mixture.mass)
+    at_node = np.column_stack([loop.mixture.posterior(cloud.points), loop.mixture.mass])
+    below = np.cumsum(np.vstack([at_node, at_node]), axis=0)
+    for width in np.unique(np.geomspace(1, n_nodes / 2, 10).astype(int)):
+        kept = np.log(np.maximum(1 - (below[width : width + n_nodes] - below[:n_nodes]), 1e-3))
+        if cloud.size * np.max(kept[:, :-1] @ cloud.shares - kept[:, -1]) > math.log(cloud.size) + 2:
+            return True
+    return False

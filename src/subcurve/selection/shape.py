@@ -1,12 +1,12 @@
 """Within one subspace: choose a start, then the degrees of freedom and the topology."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from subcurve.arrays import Array, squared_norms
+from subcurve.arrays import Array
 from subcurve.fitting import em
 from subcurve.fitting.cloud import Cloud
 from subcurve.fitting.em import CurveFit
@@ -15,9 +15,10 @@ from subcurve.selection import held_out
 from subcurve.selection.baseline import baseline_density
 from subcurve.selection.held_out import Trial
 
-# A route can thread any wide cloud, in an order that means nothing. So anything but the curve that
-# grows from the first axis has to make the cloud this much thinner in each direction across it.
-RIVAL_PRICE = 0.15
+# A route can thread any wide cloud, in an order that means nothing. So it has to beat the curve that
+# grows from the first axis by this many nats for each direction across it, times the share of the
+# variance that it leaves there.
+ROUTE_PRICE = 0.3
 _STANDARD_ERRORS = 3
 _TOUR_DF = 21.0
 _SCREEN_STEPS = 4
@@ -31,20 +32,24 @@ def tour_df(size: float) -> float:
 def choose_start(
     cloud: Cloud, init: str, dfs: Sequence[float], closed: bool, roundness: float, rng: np.random.Generator
 ) -> tuple[CurveFit, bool]:
-    """A fit at the last of the ascending `dfs`, and whether it came from a route."""
+    """A fit to tune from, and whether it came from a route. Starts are compared at the last of `dfs`."""
     if init not in ("auto", "pca"):
         place = named_start(cloud, init, closed, rng)
         return em.refine(em.start(cloud, place, dfs[-1], closed, roundness), cloud, _SCREEN_STEPS), False
     # Loosening the curve by stages keeps it to the broad sweep of the data.
     rungs = [df for df in dfs[:-1] if df > held_out.LEAST_LOOP_DF or not closed] + [dfs[-1]]
-    plain = em.start(cloud, plain_start(cloud, closed), rungs[0], closed, roundness)
-    for df in rungs:
-        plain = em.refine(plain, cloud, _SCREEN_STEPS * (1 + (len(rungs) > 1)), df)
+    loosened = plain = em.start(cloud, plain_start(cloud, closed), rungs[0], closed, roundness)
+    for df in rungs if init == "auto" else ():
+        loosened = em.refine(loosened, cloud, _SCREEN_STEPS * (1 + (len(rungs) > 1)), df)
+        plain = loosened if df == rungs[0] else plain
     if init == "pca":
         return plain, False
     route = best_route(cloud, [None, whitening_view(cloud)], dfs[-1], closed, roundness, rng)
-    route_wins = route.log_likelihood > plain.log_likelihood + RIVAL_PRICE * (cloud.n_dims - 1)
-    return (route, True) if route_wins else (plain, False)
+    gain = max(route.log_likelihood + 0.5 * np.linalg.slogdet(2 * np.pi * np.e * cloud.covariance)[1], 0)
+    price = ROUTE_PRICE * (cloud.n_dims - 1) * math.exp(-2 * gain / (cloud.n_dims - 1))
+    if _quality(route, cloud) - price > _quality(loosened, cloud):
+        return route, True
+    return plain, False
 
 
 def best_route(
@@ -56,46 +61,67 @@ def best_route(
     rng: np.random.Generator,
 ) -> CurveFit:
     fits = [em.start(cloud, tour_start(cloud, closed, rng, view), df, closed, roundness) for view in views]
-    return max((em.refine(fit, cloud, _SCREEN_STEPS) for fit in fits), key=lambda fit: fit.log_likelihood)
+    return max((em.refine(fit, cloud, _SCREEN_STEPS) for fit in fits), key=lambda fit: _quality(fit, cloud))
 
 
-def spread_explained(fit: CurveFit, cloud: Cloud, lift: Array) -> float:
-    """The variance that the curve accounts for, where a point y of `cloud` stands for y @ lift."""
-    nearest = fit.curve.at(fit.curve.project(cloud.points, fit.mixture.metric)[0])
-    left = cloud.shares @ squared_norms((cloud.points - nearest) @ lift)
-    return max(float(np.trace(lift.T @ cloud.covariance @ lift) - left), 0.0)
+def order_price(fit: CurveFit, cloud: Cloud) -> float:
+    """What a curve pays, in nats per row, for two faults that ruin an order but hardly cost likelihood.
+
+    One is a jump across empty space: the price is the loss if the density had to cover that too.
+    The other is strands that lie on each other: the price is the log of the share of the spread
+    along the curve that the rows' own coordinates settle.
+    """
+    place = np.sort(fit.place(cloud.points))
+    gaps = np.diff(place, append=place[0] + 1 if fit.curve.closed else place[-1])
+    empty = min(np.maximum(gaps - math.log(len(place)) / len(place), 0).sum(), 0.9)
+
+    posterior = fit.mixture.posterior(cloud.points)
+    angles = np.arange(len(posterior)) * (np.pi * (1 + fit.curve.closed) / len(posterior))
+    expected = np.array([np.cos(angles), np.sin(angles)]) @ posterior
+    overall = np.sum((expected @ cloud.shares) ** 2)
+    settled = (np.sum(expected**2 @ cloud.shares) - overall) / max(1 - overall, 1e-9)
+    return -math.log((1 - empty) * max(settled, 0.1))
+
+
+def _quality(fit: CurveFit, cloud: Cloud) -> float:
+    return fit.log_likelihood - order_price(fit, cloud)
 
 
 @dataclass(frozen=True)
 class Shape:
-    """The trials made in one subspace, and the chosen one.
+    """The trials made in one subspace. `baseline` is the held-out density of the best straight model.
 
-    `leak` is the gain, per row, that chance would give a subspace fitted to the rows that judge it.
+    That includes the gain that chance would give a subspace fitted to the rows that judge it.
     """
 
     cloud: Cloud
+    baseline: Array
     trials: list[Trial]
     chosen: Trial
-    leak: float = 0.0
-
-    @cached_property
-    def baseline(self) -> Array:
-        return baseline_density(self.cloud)
 
     def gain(self, trial: Trial) -> tuple[float, float]:
-        """Nats per held-out row above the best straight model, and their standard error."""
-        gain, error = held_out.mean_and_error(trial.density - self.baseline, self.cloud)
-        return gain - self.leak, error
+        """Nats per held-out row above the baseline, and their standard error."""
+        return held_out.mean_and_error(trial.density - self.baseline, self.cloud)
+
+    def shows_bend(self, trial: Trial) -> bool:
+        gain, error = self.gain(trial)
+        return gain > _STANDARD_ERRORS * error
 
     @property
     def is_curved(self) -> bool:
-        gain, error = self.gain(self.chosen)
-        return gain > _STANDARD_ERRORS * error
+        return self.shows_bend(self.chosen)
 
 
-def choose_df(fit: CurveFit, cloud: Cloud, dfs: Sequence[float] | None, leak: float = 0.0) -> Shape:
+def choose_df(fit: CurveFit, cloud: Cloud, dfs: Sequence[float] | None, baseline: Array | None = None) -> Shape:
+    """The trial of most merit, among those that show a bend if any does."""
     trials = held_out.try_dfs(fit, cloud, dfs or held_out.default_dfs(cloud.size), all_of_them=dfs is not None)
-    return Shape(cloud, trials, held_out.best_trial(trials), leak)
+    shape = Shape(cloud, baseline_density(cloud) if baseline is None else baseline, trials, trials[0])
+    return replace(shape, chosen=held_out.best_trial(list(filter(shape.shows_bend, trials)) or trials))
+
+
+def chance_gain(cloud: Cloud, n_dims: int) -> float:
+    """What fitting a subspace of `cloud` to the rows that will judge it adds by chance (AIC), per row."""
+    return n_dims * (cloud.n_dims - n_dims) / cloud.size if cloud.validation is None else 0.0
 
 
 def choose_topology(shape: Shape, dfs: Sequence[float] | None) -> Shape:
@@ -103,6 +129,9 @@ def choose_topology(shape: Shape, dfs: Sequence[float] | None) -> Shape:
     loop = held_out.closed_up(shape.chosen.fit, shape.cloud)
     if loop is None:
         return shape
-    loops = choose_df(loop, shape.cloud, dfs)
-    chosen = shape.chosen if held_out.ends_are_real(shape.chosen, loops.chosen, shape.cloud) else loops.chosen
-    return Shape(shape.cloud, shape.trials + loops.trials, chosen, shape.leak)
+    loops = choose_df(loop, shape.cloud, dfs, shape.baseline)
+    # An open curve can lie on any loop, so a slightly better score is not enough.
+    gain = shape.gain(shape.chosen)[0] - shape.gain(loops.chosen)[0]
+    has_ends = gain > 0 and held_out.has_gap(loops.chosen.fit, shape.cloud.subset(slice(1000)))
+    chosen = shape.chosen if has_ends else loops.chosen
+    return replace(shape, trials=shape.trials + loops.trials, chosen=chosen)

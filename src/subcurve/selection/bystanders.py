@@ -1,0 +1,48 @@
+"""Set aside directions, such as a batch or a yes/no column, that would attract a curve but hold none."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from subcurve.arrays import Array
+from subcurve.fitting.cloud import Cloud
+from subcurve.search.axes import whitening
+from subcurve.search.independence import chance_dependence, dependence, non_gaussian_directions, waves
+from subcurve.selection.baseline import marginal_densities
+
+_FAR_FROM_NORMAL = 0.35  # nats per row, or half a bit
+_MOST_DEPENDENCE = 0.3  # With few rows, failing to find dependence does not show that there is none.
+
+
+@dataclass(frozen=True)
+class SearchSpace:
+    """`cloud.points @ axes` are principal components with these `variances`.
+
+    Scaled to spread one, they have the non-Gaussian directions `unmixed`.
+    """
+
+    cloud: Cloud
+    axes: Array
+    variances: Array
+    unmixed: Array
+
+
+def without_bystanders(cloud: Cloud, least_dims: int) -> SearchSpace:
+    """Regress out each direction that is far from normal yet tied to no other, if `least_dims` remain."""
+    matrix, variances = whitening(cloud.points, cloud.weights)
+    white = cloud.mapped(matrix, cloud.shares @ cloud.points)
+    size, n_dims = white.size, white.n_dims
+    unmixed = non_gaussian_directions(white.points, white.shares)
+    from_normal = marginal_densities(white, unmixed) @ white.held_shares + np.log(2 * np.pi * np.e) / 2
+    # A direction picked from many looks the less normal, the fewer rows there are for each.
+    aside = from_normal > _FAR_FROM_NORMAL + 5 * n_dims / size
+    if aside.any():
+        ties = dependence(waves(white.points @ unmixed, white.shares, size)).max(axis=1)
+        aside &= ties < min(chance_dependence(size, n_dims), _MOST_DEPENDENCE)
+    if not aside.any() or n_dims - aside.sum() < least_dims:
+        return SearchSpace(cloud, matrix * np.sqrt(variances), variances, unmixed)
+    rest = np.linalg.svd(unmixed[:, aside])[0][:, aside.sum() :]
+    variances, turn = np.linalg.eigh((rest.T * variances) @ rest)
+    rest, variances = rest @ turn[:, ::-1], variances[::-1]
+    unmixed = rest.T @ unmixed[:, ~aside]
+    return SearchSpace(cloud, matrix @ rest * np.sqrt(variances), variances, unmixed / np.linalg.norm(unmixed, axis=0))
