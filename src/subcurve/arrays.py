@@ -30,7 +30,8 @@ def mean_and_covariance(points: Array, weights: Array) -> tuple[Array, Array]:
     shares = weights / weights.sum()
     mean = shares @ points
     centred = points - mean
-    return mean, (centred.T * shares) @ centred
+    centred *= np.sqrt(shares)[:, None]
+    return mean, centred.T @ centred
 
 
 def whitener(covariance: Array) -> Array:

@@ -140,4 +140,5 @@ def _rank(keys: Array, weights: Array) -> Ranking:
 
 
 def _most_keys(keys: Array, ranking: Ranking) -> float:
-    return float(keys[ranking.index[int(0.9 * len(ranking.index))]])
+    below = np.cumsum(ranking.weights)
+    return float(keys[ranking.index[np.searchsorted(below, 0.9 * below[-1])]])

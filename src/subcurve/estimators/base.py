@@ -2,13 +2,11 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from joblib import effective_n_jobs
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -23,10 +21,11 @@ from subcurve.geometry.polyline import Polyline
 from subcurve.io.atomic import StrPath
 from subcurve.io.model_file import write_model
 from subcurve.procedures.study import STAGES, Inputs, Settings, Study, prepare
+from subcurve.search.axes import MAX_AXES
 
 
 class TableTransformer(TransformerMixin, BaseEstimator):
-    """A subclass implements `_fit_study`, and keeps all that it learns in `_state`."""
+    """A subclass implements `_fit_study` and `_transform`, and keeps all that it learns in `_state`."""
 
     standardize: bool
     n_jobs: int | None
@@ -49,18 +48,30 @@ class TableTransformer(TransformerMixin, BaseEstimator):
         groups : array of shape (n_rows,), optional
             Labels, such as donors, whose rows cross-validation holds out together.
         """
+        self._fit(X, sample_weight, X_val, groups)
+        return self
+
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None, groups: Any = None
+    ) -> Any:
+        """As `fit` and then `transform`, but a data frame is converted only once."""
+        return self._transform(self._fit(X, sample_weight, X_val, groups))
+
+    def _fit(self, X: Any, sample_weight: Any, X_val: Any, groups: Any) -> Rows:
         settings = self._settings()
-        vars(self).pop("_state", None)  # A failed fit must not leave the last one under new column names.
+        self.__dict__.pop("_state", None)  # A failed fit must not leave the last one under new column names.
         inputs = self._inputs(self._rows(X, reset=True), sample_weight, X_val, groups)
-        with _progress(bool(self.verbose)) as report:
+        with _progress(bool(self.verbose)) as report, ExitStack() as limits:
             settings = replace(settings, report=report)
+            if inputs.rows.table.shape[1] <= MAX_AXES:  # Only a wide table's axes gain from more threads.
+                limits.enter_context(one_blas_thread())
             study = prepare(inputs, settings)
-            with one_blas_thread():
-                self._state = self._fit_study(study, settings)
+            limits.enter_context(one_blas_thread())
+            self._state = self._fit_study(study, settings)
         if not self.converged_:
             message = f"The fit had not settled after max_iter={self.max_iter} rounds. Raise max_iter, or lower df."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return self
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return inputs.rows
 
     def save(self, path: StrPath) -> None:
         """Write the fitted model to a file that `subcurve.load` reads."""
@@ -78,8 +89,11 @@ class TableTransformer(TransformerMixin, BaseEstimator):
     def _fit_study(self, study: Study, settings: Settings) -> Any:
         raise NotImplementedError
 
+    def _transform(self, rows: Rows) -> Any:
+        raise NotImplementedError
+
     def _settings(self) -> Settings:
-        return checks.check_settings(self.get_params(deep=False))
+        return checks.check_settings(self.__dict__)
 
     def _fitted(self) -> Any:
         if "_state" not in vars(self):
@@ -96,17 +110,21 @@ class TableTransformer(TransformerMixin, BaseEstimator):
 
     def _rows(self, X: Any, reset: bool = False, name: str = "X") -> Rows:
         """The table, uncopied where possible. Missing values are found later, in a pass that is made anyway."""
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
-            raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all cores; got {self.n_jobs!r}.")
         if is_dask(X):  # scikit-learn's checks would load it.
             if X.ndim != 2 or X.dtype.kind not in "fiub":
                 raise ValueError(f"{name} must be a 2-D table of real numbers; got {X.ndim}-D {X.dtype}.")
             X = (X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X).rechunk({1: -1})
             validate_data(self, X, reset=reset, skip_check_array=True)
+        elif reset and type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f":
+            # The usual case needs none of scikit-learn's checks, which take a tenth of a small fit.
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
         else:
-            X = X.astype(float).filled(np.nan) if np.ma.isMaskedArray(X) else X
+            X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
             _refuse_text_columns(X, name)
-            X = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+            X = validate_data(
+                self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False, ensure_min_samples=int(not reset)
+            )
         if sparse.issparse(X):
             X = sparse.csr_array(X, copy=not X.has_canonical_format)
             X.sum_duplicates()
@@ -114,8 +132,7 @@ class TableTransformer(TransformerMixin, BaseEstimator):
             X = X.astype(float)
         if reset and X.shape[0] < 2:
             raise ValueError(f"X has {X.shape[0]} sample(s), but a line needs at least 2 rows, and a bend at least 8.")
-        n_threads = 1 if self.n_jobs is None else effective_n_jobs(self.n_jobs)
-        return Rows(X, n_threads, getattr(self, "feature_names_in_", None), name)
+        return Rows(X, checks.count_threads(self.n_jobs), getattr(self, "feature_names_in_", None), name)
 
     def _inputs(self, rows: Rows, sample_weight: Any, X_val: Any, groups: Any) -> Inputs:
         n_rows, n_columns = rows.table.shape

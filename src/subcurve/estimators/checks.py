@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_random_state
+from joblib import cpu_count
 
 from subcurve.arrays import Array
 from subcurve.procedures.study import Settings
@@ -15,6 +15,7 @@ from subcurve.selection.held_out import LEAST_LOOP_DF
 from subcurve.smoothing import LINE_DF
 
 MAX_DF = 250
+_MOST_THREADS = 256
 
 
 def is_auto(value: Any) -> bool:
@@ -30,6 +31,7 @@ def check_settings(params: dict[str, Any]) -> Settings:
         raise ValueError(f"init must be one of {names}, one value for each row, or a curve; got {init!r}.")
     if closed and (params.get("start") is not None or params.get("end") is not None):
         raise ValueError("A closed curve has no ends to pin. Leave out start and end, and use orient(X, start=row).")
+    count_threads(params["n_jobs"])
     n_dims = _choices("n_dims", params.get("n_dims", "auto"), 1, MAX_AXES, whole=True)
     return Settings(
         dfs=_choices("df", params.get("df", "auto"), LEAST_LOOP_DF if closed else LINE_DF, MAX_DF),
@@ -54,12 +56,20 @@ def check_count(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
+def count_threads(n_jobs: Any) -> int:
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all cores; got {n_jobs!r}.")
+    return min(int(n_jobs), _MOST_THREADS) if int(n_jobs) > 0 else max(cpu_count() + 1 + int(n_jobs), 1)
+
+
 def check_seed(random_state: Any) -> int:
     """None draws from the system, so that NumPy's global state is never touched."""
     if random_state is None or isinstance(random_state, np.random.Generator):
         return int(np.random.default_rng(random_state).integers(2**31))
     if isinstance(random_state, np.random.RandomState):
-        return int(check_random_state(random_state).randint(2**31))
+        return int(random_state.randint(2**31))
     return check_count("random_state", random_state, 0)
 
 

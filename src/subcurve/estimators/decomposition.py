@@ -7,6 +7,7 @@ from sklearn.utils.validation import _check_feature_names_in
 
 from subcurve.arrays import Array, squared_norms
 from subcurve.blocks.frame import Frame
+from subcurve.blocks.rows import Rows
 from subcurve.estimators import checks
 from subcurve.estimators.base import TableTransformer
 from subcurve.estimators.curves import METHODS, SubspaceCurve, check_method
@@ -90,8 +91,11 @@ class CurveDecomposition(TableTransformer):
 
     def transform(self, X: Any) -> Any:
         """Positions along the curves, then the linear scores, as (n_rows, n_curves + n_linear)."""
-        state = self._fitted()
-        return self._rows(X).lazy_stack(state.coordinates, len(self.get_feature_names_out()))
+        self._fitted()
+        return self._transform(self._rows(X))
+
+    def _transform(self, rows: Rows) -> Any:
+        return rows.lazy_stack(self._state.coordinates, len(self.get_feature_names_out()))
 
     def inverse_transform(self, T: Any) -> Array:
         """The sum of all parts, in the original columns and units."""
@@ -122,7 +126,7 @@ class CurveDecomposition(TableTransformer):
         curves = []
         for outcome in self._fitted().curves:
             curves.append(SubspaceCurve(**shared))
-            vars(curves[-1]).update(columns, _state=outcome)
+            curves[-1].__dict__.update(columns, _state=outcome)
         return curves
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.validation import _check_feature_names_in
 
 from subcurve.arrays import Array
+from subcurve.blocks.rows import Rows
 from subcurve.direction import oriented
 from subcurve.estimators import checks
 from subcurve.estimators.base import TableTransformer
@@ -54,8 +55,11 @@ class FittedCurve(TableTransformer):
         An open curve continues straight past its ends; a closed one wraps into [0, length_).
         A Dask array gives a lazy Dask array.
         """
-        model = self._model
-        return self._rows(X).lazy_stack(model.position, 1)
+        self._fitted()
+        return self._transform(self._rows(X))
+
+    def _transform(self, rows: Rows) -> Any:
+        return rows.lazy_stack(self._model.position, 1)
 
     def inverse_transform(self, T: Any) -> Array:
         """The points of the curve at positions `T`, (n,) or (n, 1), in the original columns and units."""

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from subcurve.arrays import Array
+from subcurve.blocks.rows import Rows
 from subcurve.estimators import checks
 from subcurve.estimators.base import TableTransformer
 from subcurve.outcome import SubspaceOutcome
@@ -63,8 +64,11 @@ class KernelSubspace(ClassNamePrefixFeaturesOutMixin, TableTransformer):
 
     def transform(self, X: Any) -> Any:
         """The centred rows within the subspace, H'(x - mean), as (n_rows, n_dims_)."""
-        linear = self._fitted().linear
-        return self._rows(X).lazy_stack(linear.coordinates, self.n_dims_)
+        self._fitted()
+        return self._transform(self._rows(X))
+
+    def _transform(self, rows: Rows) -> Any:
+        return rows.lazy_stack(self._state.linear.coordinates, self.n_dims_)
 
     def inverse_transform(self, Y: Any) -> Array:
         """Points of the subspace in the original columns and units."""

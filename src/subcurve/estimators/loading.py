@@ -18,7 +18,8 @@ def load(path: StrPath) -> Any:
     saved = read_model(path)
     try:
         estimator = _ESTIMATORS[saved.estimator](**saved.params)
-    except TypeError:
+        estimator._settings()
+    except (TypeError, ValueError):
         raise damaged(path, "its settings are not those of its estimator") from None
     estimator._state, estimator.n_features_in_ = saved.state, saved.n_columns
     if saved.column_names is not None:

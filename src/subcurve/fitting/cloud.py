@@ -1,6 +1,6 @@
 """A sample of rows in some coordinates, with what is needed to fit and to judge a curve there."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -53,6 +53,12 @@ class Cloud:
 
     def leading(self, n_dims: int) -> "Cloud":
         return self if n_dims >= self.n_dims else self.mapped(np.eye(self.n_dims, n_dims))
+
+    def rounded(self) -> "Cloud":
+        """To about six digits: a search can blow the last digit up into a different answer."""
+        step = 2.0 ** (np.floor(np.log2(np.abs(self.points).max(axis=0) + 1e-300) + 0.3) - 18)
+        weights = self.weights.astype(np.float32).astype(float)
+        return replace(self, points=np.rint(self.points / step) * step, weights=weights)
 
     def subset(self, rows: Array | slice) -> "Cloud":
         given = None if self.given is None else self.given[rows]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.ndimage import gaussian_filter1d
 
 from subcurve.arrays import Array, squared_norms, whitener
@@ -73,7 +74,7 @@ def start(cloud: Cloud, place: Array, df: float, closed: bool, roundness: float)
     nodes = smooth_pinned(weight, sums, df, closed, cloud.pins)
     fitted = nodes[np.rint(place * (n_nodes - (not closed))).astype(int) % n_nodes]
     variance = cloud.shares @ squared_norms(cloud.points - fitted) / max(cloud.n_dims - 1, 1)
-    noise = variance * np.eye(cloud.n_dims) + _floor(cloud)
+    noise = _floored(variance * np.eye(cloud.n_dims), cloud)
     return CurveFit(_spread_evenly(Polyline(nodes, closed), weight, noise, cloud, df), df, roundness)
 
 
@@ -121,7 +122,7 @@ def for_new_rows(mixture: Mixture, cloud: Cloud, df: float) -> Mixture:
 
 def around(curve: Polyline, noise: Array, cloud: Cloud, df: float) -> Mixture:
     """A mixture with this noise and even mass along the curve."""
-    noise = noise + _floor(cloud)
+    noise = _floored(noise, cloud)
     n_nodes = _count_nodes(Polyline(curve.vertices @ whitener(noise).T, curve.closed), df)
     return Mixture(curve.resampled(n_nodes), np.full(n_nodes, 1 / n_nodes), noise)
 
@@ -140,12 +141,16 @@ def _noise(assignment: Assignment, nodes: Array, cloud: Cloud, roundness: float)
     # Few rows cannot support the correlations, so shrink them.
     noise = residual * ((1 - roundness) * n / (n + k))
     noise.flat[:: k + 1] = (1 - roundness) * variances + roundness * variances.sum() / k
-    return noise + _floor(cloud)
+    return _floored(noise, cloud)
 
 
-def _floor(cloud: Cloud) -> Array:
+def _floored(noise: Array, cloud: Cloud) -> Array:
+    """Raise the noise only where it is below `RESOLUTION`: a floor that was added would pile up step by step."""
     variances = cloud.covariance.diagonal()
-    return np.diag(RESOLUTION**2 * variances + 1e-13 * variances.max())
+    spread = np.sqrt(variances + 1e-10 * variances.max())
+    scale = spread[:, None] * spread
+    values, vectors, _ = lapack.dsyev(noise / scale)
+    return noise if values[0] >= RESOLUTION**2 else (vectors * np.maximum(values, RESOLUTION**2)) @ vectors.T * scale
 
 
 def _count_nodes(whitened: Polyline, df: float) -> int:

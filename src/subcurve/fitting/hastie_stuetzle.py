@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from subcurve.arrays import Array, far_fence
+from subcurve.arrays import Array, far_fence, squared_norms
 from subcurve.fitting.cloud import Cloud
 from subcurve.fitting.em import smooth_pinned
-from subcurve.geometry.polyline import Polyline
+from subcurve.geometry.polyline import Polyline, occupied_span
 from subcurve.smoothing import node_sums
 
 TOLERANCE = 2e-3  # change in mean squared distance, as a share of it
+_FEW_DIMS = 12
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,9 @@ def smooth_rows(cloud: Cloud, place: Array, weights: Array, df: float, closed: b
 def iterate(curve: Polyline, cloud: Cloud, df: float, max_iter: int) -> PrincipalFit:
     """At least one and at most `max_iter` rounds from `curve`."""
     last, calm_steps, reach = math.inf, 0, None
-    for n_iter in range(1, max_iter + 1):
-        position, distance = curve.project(cloud.points)
+    n_iter = 0
+    while n_iter < max_iter and calm_steps < 2:
+        position, distance = _project(curve, cloud.points)
         if reach is None:
             reach = outlier_reach(distance, cloud.weights, curve.vertices)
         # Weight fades out between one and two times the reach, so that the rounds can settle.
@@ -52,10 +54,17 @@ def iterate(curve: Polyline, cloud: Cloud, df: float, max_iter: int) -> Principa
         curve, error = fit.curve, float(cloud.shares @ np.minimum(distance, 4 * reach))
         # One small change can be the error turning round, so wait for two.
         calm_steps = calm_steps + 1 if abs(last - error) <= TOLERANCE * (error + 1e-3 * reach) else 0
-        if calm_steps == 2:
-            break
-        last = error
+        last, n_iter = error, n_iter + 1
     return PrincipalFit(curve, fit.place, fit.weights, n_iter, calm_steps == 2)
+
+
+def _project(curve: Polyline, points: Array) -> tuple[Array, Array]:
+    if points.shape[1] <= _FEW_DIMS:
+        return curve.project(points)
+    span = occupied_span(curve.vertices)
+    inside = points @ span
+    position, distance = Polyline(curve.vertices @ span, curve.closed).project(inside)
+    return position, distance + np.maximum(squared_norms(points) - squared_norms(inside), 0)
 
 
 def outlier_reach(distance: Array, weights: Array, vertices: Array) -> float:

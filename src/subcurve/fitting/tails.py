@@ -7,32 +7,48 @@ from subcurve.geometry.polyline import Polyline
 
 _LEAST_ROWS = 3  # to support one step
 _LEAST_STEPS = 3  # to be a tail, and not the noise at the end of the curve
+_ANCHORS = 6
 _CONTRAST = 3  # rows on the trail for each one beside it
 
 
-def follow_tail(curve: Polyline, metric: Array, strays: Array, radius: float) -> Polyline:
-    """Extend the end of `curve` through `strays`, for as long as they form a trail of that radius."""
-    white = strays @ metric.T
-    tip = curve.vertices[-1] @ metric.T
-    heading = tip - curve.vertices[-2] @ metric.T
-    steps = []
-    while True:
-        offsets = white - tip
-        distance = squared_norms(offsets)
-        near = (distance < (3 * radius) ** 2) & (offsets @ heading > 0)
-        if near.sum() < _LEAST_ROWS:
+def follow_tail(curve: Polyline, metric: Array, body: Array, strays: Array, radius: float) -> Polyline:
+    """Extend the end of `curve` through `strays`, for as long as they form a trail of that radius.
+
+    `body` is a sample of the rows that the curve already fits, which guides the first steps.
+    """
+    points = np.vstack([body, strays])
+    white = Polyline(curve.vertices @ metric.T, False)
+    best, most = curve, 0
+    # The curve may have run straight on where the trail turns off, so also try from before its end.
+    for back in range(_ANCHORS):
+        last = int(np.searchsorted(white.arc, white.length - back * radius, side="right")) - 1
+        if last < len(white.arc) // 2:
             break
+        steps = _walk(white.vertices[last], white.vertices[last] - white.vertices[last - 1], points @ metric.T, radius)
+        new_steps = [len(rows) for rows in steps if np.median(rows) >= len(body)]
+        if len(new_steps) >= _LEAST_STEPS and (followed := sum(new_steps)) > most:
+            trail = [points[rows].mean(axis=0) for rows in steps]
+            best, most = Polyline(np.vstack([curve.vertices[: last + 1], trail]), False), followed
+    return best
+
+
+def _walk(tip: Array, heading: Array, points: Array, radius: float) -> list[Array]:
+    """The rows of each step along the trail."""
+    steps: list[Array] = []
+    unused = np.arange(len(points))
+    while True:
+        offsets = points[unused] - tip
+        distance = squared_norms(offsets)
+        near = (distance < (2 * radius) ** 2) & (offsets @ heading > 0)
+        if near.sum() < _LEAST_ROWS:
+            return steps
         heading = offsets[near].mean(axis=0)
         along = offsets @ heading / np.linalg.norm(heading)
         aside = np.sqrt(np.maximum(distance - along**2, 0))
-        ahead = (along > 0) & (along < 3 * radius)
-        on_trail, beside = (
-            ahead & (aside < 1.5 * radius),
-            ahead & (aside >= 1.5 * radius) & (aside < 3 * radius),
-        )
-        if on_trail.sum() < max(_LEAST_ROWS, _CONTRAST * beside.sum()):
-            break
-        steps.append(strays[on_trail].mean(axis=0))
-        tip, heading = steps[-1] @ metric.T, steps[-1] @ metric.T - tip
-        strays, white = strays[~on_trail], white[~on_trail]
-    return Polyline(np.vstack([curve.vertices, *steps]), False) if len(steps) >= _LEAST_STEPS else curve
+        ahead = (along > 0) & (along < 2 * radius) & (aside < 2 * radius)
+        on_trail = ahead & (aside < radius)
+        if on_trail.sum() < max(_LEAST_ROWS, _CONTRAST * np.sum(ahead & ~on_trail)):
+            return steps
+        steps.append(unused[on_trail])
+        heading, unused = offsets[on_trail].mean(axis=0), unused[~on_trail]
+        tip = tip + heading

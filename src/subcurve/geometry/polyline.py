@@ -1,13 +1,14 @@
 """A curve as a chain of straight segments, and exact projection onto it."""
 
-from dataclasses import dataclass
-from functools import cached_property
+import math
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from subcurve.arrays import Array, squared_norms
+from subcurve.arrays import Array
 from subcurve.compiled import kernel
 
+_NEGLIGIBLE_EXTENT = 1e-3
 _TILE = 256  # Rows handled together, so that the inner loops run over rows and stay in cache.
 
 
@@ -17,18 +18,13 @@ class Polyline:
 
     vertices: Array
     closed: bool
+    path: Array = field(init=False, repr=False)  # From start to end: a loop's first vertex is repeated.
+    arc: Array = field(init=False, repr=False)  # Arc length at each vertex of `path`.
 
-    @cached_property
-    def path(self) -> Array:
-        """The vertices from start to end: a loop's first vertex is repeated."""
-        return np.vstack([self.vertices, self.vertices[:1]]) if self.closed else self.vertices
-
-    @cached_property
-    def arc(self) -> Array:
-        """Arc length at each vertex of `path`."""
-        arc = np.zeros(len(self.path))
-        np.cumsum(np.sqrt(squared_norms(self.path[1:] - self.path[:-1])), out=arc[1:])
-        return arc
+    def __post_init__(self) -> None:
+        path = np.concatenate([self.vertices, self.vertices[: int(self.closed)]], dtype=float)
+        vars(self).update(path=np.ascontiguousarray(path), arc=np.zeros(len(path)))
+        _measure(self.path, self.arc)
 
     @property
     def length(self) -> float:
@@ -77,6 +73,25 @@ class Polyline:
         order = np.argsort(ahead)
         order = order[(ahead[order] > margin) & (ahead[order] < self.length - margin)]
         return Polyline(np.vstack([self.at(np.array([origin])), self.vertices[order]]), True)
+
+
+def occupied_span(vertices: Array) -> Array:
+    """Orthonormal columns for the few directions in which a smooth curve extends, widest first."""
+    if vertices.shape[1] > len(vertices):
+        basis = np.linalg.qr(vertices.T)[0]
+        return basis @ occupied_span(vertices @ basis)
+    extents, directions = np.linalg.eigh(vertices.T @ vertices)
+    return directions[:, ::-1][:, : max(np.sum(extents > _NEGLIGIBLE_EXTENT**2 * extents[-1]), 2)]
+
+
+@kernel
+def _measure(path: Array, arc: Array) -> None:
+    for vertex in range(1, len(path)):
+        squared = 0.0
+        for column in range(path.shape[1]):
+            step = path[vertex, column] - path[vertex - 1, column]
+            squared += step * step
+        arc[vertex] = arc[vertex - 1] + math.sqrt(squared)
 
 
 @kernel

@@ -138,7 +138,8 @@ def _lists(results: dict[str, Array]) -> dict[str, list[Any]]:
 def _saved_model(document: Fields) -> SavedModel:
     estimator, fit = document.get("estimator", str), Fields(document.get("fit", dict))
     linear = _linear(fit, None)
-    n_columns, state = len(linear.frame.centre), None
+    n_columns = len(linear.frame.centre)
+    state: State | None = None
     if estimator in ("PrincipalCurve", "SubspaceCurve"):
         state = _outcome(fit, n_columns)
     elif estimator == "KernelSubspace" and len(linear.components):
@@ -175,7 +176,7 @@ def _outcome(fit: Fields, n_columns: int) -> Outcome:
     with np.errstate(all="ignore"):
         sound = 0 < curve.length < np.inf and abs(mixture.mass.sum() - 1) < 1e-9
         spreads = (mixture.noise, reader.T @ background.times(reader))
-        if not sound or not all(np.isfinite(s).all() and np.linalg.cholesky(s).all() for s in spreads):
+        if not sound or not all(np.isfinite(s).all() and np.linalg.cholesky(s).diagonal().all() for s in spreads):
             raise ValueError("its curve or its density is impossible")
     model = CurveModel(
         linear.frame, linear.unit, reader, linear.components, curve, metric, mixture, background,

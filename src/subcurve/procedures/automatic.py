@@ -58,7 +58,9 @@ def fit_automatic(study: Study, settings: Settings) -> Outcome:
     table = []
     for candidate in candidates:
         labels = {"source": candidate.source, "variance_share": candidate.explained / study.total_variance}
-        table += records(shape, bool(eligible), **labels) if candidate is best else records(candidate.shape, False, **labels)
+        table += (
+            records(shape, bool(eligible), **labels) if candidate is best else records(candidate.shape, False, **labels)
+        )
     verdict = verdict_on(shape, table, _is_shown(best))
     if not eligible:
         return straight_line(study, settings, verdict)

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from subcurve.arrays import Array
+from subcurve.fitting import hastie_stuetzle
 from subcurve.fitting.cloud import Cloud
 from subcurve.outcome import LinearMap, Outcome, SubspaceOutcome, Verdict
 from subcurve.procedures.finish import check_feasible, insists_on_curve, straight_line, wants_line
-from subcurve.procedures.plain import Opening, fit_principal, open_with, rounds_from
+from subcurve.procedures.plain import Opening, fit_principal, open_with
 from subcurve.procedures.study import SEARCH_ROWS, Settings, Study
 from subcurve.search import kernel_criterion
 from subcurve.search.axes import own_axes
@@ -52,7 +53,7 @@ def fit_kernel_subspace(study: Study, settings: Settings) -> SubspaceOutcome:
     else:  # With no curve to validate, the middle of the range has to do.
         found, results = _search(study, settings, sizes[0], sigmas[len(sigmas) // 2]), {}
     settings.report("fitting")
-    found = _climb(study, settings, study.cloud, found.sigma, [found.basis])
+    found = _climb(study, settings, study.cloud.rounded(), found.sigma, [found.basis])
     linear = LinearMap(study.census.frame, study.census.unit, (study.axes @ found.basis).T)
     return SubspaceOutcome(linear, found.sigma, found.eigenvalue, found.n_iter, found.converged, results)
 
@@ -68,7 +69,7 @@ def fit_eigenvalue(study: Study, settings: Settings) -> Outcome:
         return straight_line(study, settings, verdict)
     found = tuning.subspace
     if len(study.cloud) > SEARCH_ROWS:
-        found = _climb(study, settings, study.typical_cloud(len(study.cloud)), found.sigma, [found.basis])
+        found = _climb(study, settings, study.typical_cloud(len(study.cloud)).rounded(), found.sigma, [found.basis])
     return replace(fit_principal(study, settings, found.basis, tuning.opening, verdict), sigma=found.sigma)
 
 
@@ -86,7 +87,7 @@ def _sigmas(study: Study, settings: Settings) -> list[float]:
 
 def _climb(study: Study, settings: Settings, cloud: Cloud, sigma: float, starts: list[Array]) -> KernelFit:
     value, basis, n_iter, converged = kernel_criterion.maximise(
-        cloud.points, cloud.shares, sigma / study.census.unit**2, starts, settings.max_iter
+        cloud.points, cloud.shares, float(np.float32(sigma / study.census.unit**2)), starts, settings.max_iter
     )
     # Within the subspace, use its principal axes, so that the coordinates do not depend on the start.
     return KernelFit(basis @ own_axes(cloud.points @ basis, cloud.weights), sigma, value, n_iter, converged)
@@ -127,6 +128,7 @@ def _reconstruction_error(inside: Cloud, opening: Opening) -> float:
     distances = []
     for fitted, held in replace(inside, given=opening.place).splits:
         assert fitted.given is not None
-        curve = rounds_from(fitted, replace(opening, place=fitted.given), _FOLD_ROUNDS).curve
+        curve = hastie_stuetzle.smooth_rows(fitted, fitted.given, fitted.shares, opening.df, opening.closed).curve
+        curve = hastie_stuetzle.iterate(curve, fitted, opening.df, _FOLD_ROUNDS).curve
         distances.append(curve.project(held.points)[1])
     return float(inside.held_shares @ np.concatenate(distances))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from subcurve.arrays import Array, far_fence
+from subcurve.arrays import Array, far_fence, weighted_quantiles
 from subcurve.fitting import em
 from subcurve.fitting.cloud import Cloud
 from subcurve.fitting.hastie_stuetzle import outlier_reach
@@ -19,7 +19,7 @@ from subcurve.procedures.study import LEAST_ROWS_TO_BEND, SEARCH_ROWS, Settings,
 from subcurve.smoothing import LINE_DF
 
 _STRAY_ROWS = 4_000
-_STRAY_SHARE = 1 / 1.5**2  # of the squared reach
+_LONGEST_SPUR = 0.05  # of the length
 
 
 def check_feasible(study: Study, settings: Settings) -> None:
@@ -84,17 +84,15 @@ def build_model(
     model = CurveModel(
         study.frame, study.census.unit, reader, loadings, curve, metric, mixture, study.background, 0.0, 0.0
     )
-    rows = study.frame.apply(study.head.table)
-    weights = study.cloud.weights[study.typical][: len(study.head)]
-    head = Cloud(rows.times(reader), weights, np.zeros(len(weights), int))
+    head = study.head_cloud(reader)
     position, distance = model.locate(head.points)
     model = replace(
         model,
-        reach=max(outlier_reach(distance, weights, curve.vertices @ metric.T), least_reach),
-        outside_reach=max(far_fence(model.outside_distance(rows, head.points), weights), 25.0),
+        reach=max(outlier_reach(distance, head.weights, curve.vertices @ metric.T), least_reach),
+        outside_reach=max(far_fence(model.outside_distance(study.head, head.points), head.weights), 25.0),
     )
     # Moments of the position fix the direction. The uneven factor decides for a symmetric table.
-    weights = head.shares * (1 + 1e-6 * np.sin(np.arange(len(weights))))
+    weights = head.shares * (1 + 1e-6 * np.sin(np.arange(len(head))))
     if curve.closed:
         ascending = np.sort(position)
         gaps = np.diff(ascending, append=ascending[0] + curve.length)
@@ -103,8 +101,8 @@ def build_model(
     else:
         lean = weights @ (position - weights @ position / weights.sum()) ** 3
         model = _cover(model, study, settings, head, may_grow=not least_reach)
-    if study.cloud.given is not None:
-        return _in_given_direction(model, head, study.cloud.given[study.typical][: len(head)])
+    if head.given is not None and not study.cloud.pins:
+        return _in_given_direction(model, head, head.given)
     return model if lean >= 0 or study.cloud.pins else model.reversed()
 
 
@@ -125,20 +123,29 @@ def _cover(model: CurveModel, study: Study, settings: Settings, head: Cloud, may
         drawn = study.census.ranking.among(np.concatenate(strays))
         if len(drawn.index) > LEAST_ROWS_TO_BEND:
             points = model.coordinates(rows.take(drawn.draw(_STRAY_ROWS, settings.rng()).index))
-            curve, radius = model.curve, np.sqrt(_STRAY_SHARE * model.reach)
+            body = head.points[model.locate(head.points)[1] <= model.reach]
+            curve, radius, grew = model.curve, np.sqrt(model.reach), False
             for end in (-1, 0):
-                curve = (curve if end in pins else follow_tail(curve, model.metric, points, radius)).reversed()
-            if len(curve.vertices) > len(model.curve.vertices):
+                longer = curve if end in pins else follow_tail(curve, model.metric, body, points, radius)
+                curve, grew = longer.reversed(), grew or longer is not curve
+            if grew:
                 mixture = em.around(curve, model.mixture.noise, head, LINE_DF)
                 mixture = em.free_noise(mixture, head, 4, keep_noise=True)
                 return _cover(replace(model, curve=curve, mixture=mixture), study, settings, head, False)
+    first, last = min(firsts), max(lasts)
+    if len(model.metric) > 1 and last > first:
+        # A row or two that noise has carried far past an end should not draw the curve out after them.
+        inner = weighted_quantiles(model.locate(head.points)[0], head.weights, (0.01, 0.99))
+        noise = np.sqrt(np.trace(model.mixture.noise) / len(model.metric))
+        excess = np.array([inner[0] - first, last - inner[1]]) - _LONGEST_SPUR * (last - first)
+        first, last = (first, last) + np.clip(excess, 0, 2 * noise) * [1, -1]
     margin = 1e-9 * model.curve.length  # so that rounding cannot put the outermost rows beyond the ends
-    first = 0.0 if 0 in pins else min(firsts) - margin
-    last = model.curve.length if -1 in pins else max(lasts) + margin
+    first = 0.0 if 0 in pins else first - margin
+    last = model.curve.length if -1 in pins else last + margin
     return replace(model, curve=model.curve.between(first, last)) if last > first else model
 
 
 def _survey(model: CurveModel, block: Any, weights: Array) -> tuple[float, float, Array]:
     position, distance = model.locate(model.coordinates(block))
     position = position[(distance <= model.reach) & (weights > 0)]
-    return position.min(initial=np.inf), position.max(initial=-np.inf), distance > _STRAY_SHARE * model.reach
+    return position.min(initial=np.inf), position.max(initial=-np.inf), distance > model.reach

@@ -10,7 +10,7 @@ from subcurve.arrays import Array
 from subcurve.fitting import em, hastie_stuetzle
 from subcurve.fitting.cloud import Cloud
 from subcurve.fitting.hastie_stuetzle import PrincipalFit
-from subcurve.geometry.polyline import Polyline
+from subcurve.geometry.polyline import Polyline, occupied_span
 from subcurve.outcome import Outcome, Verdict
 from subcurve.procedures.finish import build_model, insists_on_curve, straight_line, wants_line
 from subcurve.procedures.study import SEARCH_ROWS, Settings, Study
@@ -22,8 +22,6 @@ from subcurve.selection.verdict import records, verdict_on
 from subcurve.smoothing import smoother_weights
 
 _SCREEN_ROWS = 384
-_POLISH_ROUNDS = 1
-_NEGLIGIBLE_EXTENT = 1e-3  # of the curve's widest direction
 
 
 @dataclass(frozen=True)
@@ -68,11 +66,6 @@ def open_with(cloud: Cloud, settings: Settings) -> Opening:
     return Opening(fit.place(cloud.points), fit.df, fit.curve.closed, shape)
 
 
-def rounds_from(cloud: Cloud, opening: Opening, max_iter: int) -> PrincipalFit:
-    first = hastie_stuetzle.smooth_rows(cloud, opening.place, cloud.shares, opening.df, opening.closed)
-    return hastie_stuetzle.iterate(first.curve, cloud, opening.df, max_iter)
-
-
 def fit_principal(
     study: Study,
     settings: Settings,
@@ -85,36 +78,30 @@ def fit_principal(
     df, whole = opening.df, replace(study.cloud, weights=study.sample_weights)
     whole = whole if basis is None else whole.mapped(basis)
     head = whole.subset(np.flatnonzero(study.typical)[: len(opening.place)])
-    fit = settled = rounds_from(head, opening, settings.max_iter)
-    if len(whole) > len(head):
-        fit = hastie_stuetzle.iterate(fit.curve, whole, df, _POLISH_ROUNDS)
+    first = hastie_stuetzle.smooth_rows(head, opening.place, head.shares, df, opening.closed)
+    part = whole.subset(slice(max(2 * SEARCH_ROWS, len(whole) // 3)))
+    fit = settled = hastie_stuetzle.iterate(first.curve, part, df, settings.max_iter)
+    if len(whole) > len(part):
+        fit = hastie_stuetzle.iterate(fit.curve, whole, df, 1)
     vertices, reader = fit.curve.vertices, study.axes if basis is None else study.axes @ basis
-    if basis is None and whole.n_dims > MAX_CURVE_DIMS:
-        vertices, reader = _own_span(study, fit, df)
+    if basis is None and whole.n_dims > 4 and not (whole.pins and study.is_complete):
+        # Keeping only the directions that the curve occupies makes projection quick in a wide table.
+        nodes = vertices @ reader.T if study.is_complete or whole.pins else _smooth_all_columns(study, fit, df)
+        reader = occupied_span(nodes)[:, : whole.n_dims]
+        vertices = nodes @ reader
     curve = Polyline(vertices, opening.closed)
 
-    weights = study.cloud.weights[study.typical][: len(study.head)]
-    rows = study.frame.apply(study.head.table[:_SCREEN_ROWS]).times(reader)
-    cloud = Cloud(rows, weights[:_SCREEN_ROWS], np.zeros(len(rows), int))
-    variance = cloud.shares @ curve.project(rows)[1] / max(cloud.n_dims - 1, 1)
+    cloud = study.head_cloud(reader).subset(slice(_SCREEN_ROWS))
+    variance = cloud.shares @ curve.project(cloud.points)[1] / max(cloud.n_dims - 1, 1)
     mixture = em.free_noise(em.around(curve, variance * np.eye(cloud.n_dims), cloud, df), cloud, 2)
     mixture = em.for_new_rows(mixture, whole, df)
     model = build_model(study, settings, reader, reader.T, curve, np.eye(cloud.n_dims), mixture)
     return Outcome(model, df, settled.n_iter, settled.converged, verdict)
 
 
-def _own_span(study: Study, fit: PrincipalFit, df: float) -> tuple[Array, Array]:
-    """The curve in the few directions that it occupies, which keeps projection quick in a wide table."""
-    if study.total_variance - np.trace(study.typical_cloud(len(study.cloud)).covariance) < 1e-9 or study.cloud.pins:
-        nodes = fit.curve.vertices @ study.axes.T
-    else:  # The axes leave some directions out, so smooth the columns themselves.
-        weights = smoother_weights(fit.place, fit.weights, len(fit.curve.vertices), df, fit.curve.closed)
-        shift = (study.frame.centre - study.census.frame.centre) / study.frame.scale
-        nodes = study.sample.weighted_sums(weights) - shift
-    extents, mixtures = np.linalg.eigh(nodes @ nodes.T)
-    kept = np.flatnonzero(extents > _NEGLIGIBLE_EXTENT**2 * extents[-1])[::-1][: study.cloud.n_dims]
-    reader = np.linalg.qr(nodes.T @ mixtures[:, kept])[0]
-    return nodes @ reader, reader
+def _smooth_all_columns(study: Study, fit: PrincipalFit, df: float) -> Array:
+    weights = smoother_weights(fit.place, fit.weights, len(fit.curve.vertices), df, fit.curve.closed)
+    return study.sample.weighted_sums(weights) - (study.frame.centre - study.census.frame.centre) / study.frame.scale
 
 
 def _judge_later(cloud: Cloud, opening: Opening) -> Verdict:

@@ -16,7 +16,7 @@ from subcurve.search.starts import named_start
 from subcurve.selection.baseline import baseline_density
 from subcurve.selection.bystanders import SearchSpace
 from subcurve.selection.candidates import Candidate, appraise, unbeaten
-from subcurve.selection.shape import best_route, chance_gain, tour_df
+from subcurve.selection.shape import SCREEN_STEPS, best_route, chance_gain, tour_df
 
 _ROUNDS = 2
 
@@ -60,7 +60,8 @@ class _Screen:
         inside, df = white.mapped(basis), tour_df(white.size)
         if init == "auto":
             own_units = np.linalg.qr(basis * np.sqrt(self.space.variances)[:, None])[1].T
-            fit = best_route(inside.subset(slice(SEARCH_ROWS // 2)), [None, own_units], df, closed, 0.0, self.rng)
+            head = inside.subset(slice(SEARCH_ROWS // 2))
+            _, fit = best_route(head, [None, own_units], df, closed, 0.0, self.rng, SCREEN_STEPS)
         else:
             fit = em.start(inside, named_start(inside, init, closed, self.rng), df, closed, 0.0)
         fit, basis = subspace.turn(fit, white, basis)

@@ -60,7 +60,7 @@ class Study:
     frame: Frame
     sample: Centred  # in the census's frame
     sample_weights: Array  # as given, where the cloud's are capped
-    head: Rows  # the first typical rows of the sample, as given
+    head: Centred  # the first typical rows of the sample, in `frame`
     axes: Array
     cloud: Cloud
     typical: Array
@@ -71,15 +71,21 @@ class Study:
     def can_bend(self) -> bool:
         return self.cloud.n_dims >= 2 and self.typical.sum() >= LEAST_ROWS_TO_BEND
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether the axes span every direction in which the sample varies."""
+        return min(len(self.axes), len(self.cloud)) <= MAX_AXES
+
+    def head_cloud(self, reader: Array) -> Cloud:
+        """The head in the coordinates `frame(x) @ reader`, which need not lie within the axes."""
+        points = self.head.times(reader)
+        return replace(self.typical_cloud(len(points)), points=points, pins={}, validation=None)
+
     def typical_cloud(self, n_rows: int) -> Cloud:
         return self.cloud.subset(np.flatnonzero(self.typical)[:n_rows])
 
     def search_cloud(self, n_rows: int, n_dims: int) -> Cloud:
-        """Typical rows, rounded: a search can blow the last digit up into a different answer."""
-        cloud = self.typical_cloud(n_rows).leading(n_dims)
-        step = 2.0 ** (np.floor(np.log2(np.abs(cloud.points).max(axis=0) + 1e-300) + 0.3) - 18)
-        weights = cloud.weights.astype(np.float32).astype(float)
-        return replace(cloud, points=np.rint(cloud.points / step) * step, weights=weights)
+        return self.typical_cloud(n_rows).leading(n_dims).rounded()
 
     def without(self, directions: Array) -> "Study":
         """The study of the remainder, once these orthonormal rows are projected out."""
@@ -137,7 +143,7 @@ def prepare(inputs: Inputs, settings: Settings) -> Study:
         frame,
         sample,
         drawn.weights,
-        Rows(head[typical[:SEARCH_ROWS]]),
+        frame.apply(head[typical[:SEARCH_ROWS]]),
         axes,
         cloud.mapped(turn, mean),
         typical,

@@ -75,20 +75,22 @@ def count_waves(size: float) -> int:
 
 def waves(values: Array, shares: Array, size: float) -> Array:
     """Uncorrelated cosines of each standardised column, as (columns, waves, rows), times root shares."""
-    cosines = np.empty((values.shape[1], count_waves(size) + 1, len(values)))
+    cosines = np.empty((values.shape[1], count_waves(size) + 1, len(values)), np.float32)
     cosines[:, 0] = 1
     cosines[:, 1] = np.sin(np.clip(values.T, -_SPAN, _SPAN) * (np.pi / 2 / _SPAN))
     for wave in range(2, cosines.shape[1]):
         cosines[:, wave] = 2 * cosines[:, 1] * cosines[:, wave - 1] - cosines[:, wave - 2]
-    centred = (cosines[:, 1:] - cosines[:, 1:] @ shares[:, None]) * np.sqrt(shares)
+    centred = cosines[:, 1:]
+    centred -= centred @ shares.astype(np.float32)[:, None]
+    centred *= np.sqrt(shares).astype(np.float32)
     covariance = centred @ centred.transpose(0, 2, 1) + _RIDGE * np.eye(centred.shape[1])
-    return np.linalg.inv(np.linalg.cholesky(covariance)) @ centred
+    return np.linalg.inv(np.linalg.cholesky(covariance)).astype(np.float32) @ centred
 
 
 def dependence(features: Array) -> Array:
     """For each pair of columns, the summed squared correlations of their `waves`."""
     n_columns, n_waves, _ = features.shape
-    flat = features.reshape(n_columns * n_waves, -1).astype(np.float32)
+    flat = features.reshape(n_columns * n_waves, -1)
     pairs = np.square(flat @ flat.T).reshape(n_columns, n_waves, n_columns, n_waves).sum(axis=(1, 3), dtype=float)
     np.fill_diagonal(pairs, 0)
     return pairs

@@ -29,7 +29,9 @@ def propose(white: Cloud, variances: Array, unmixed: Array, sizes: Sequence[int]
         bases += [directions[:, group] for group in dict.fromkeys(groups)]
         flattest = np.argsort(-flatness(white.points @ directions, white.shares), kind="stable")[:2]
         for anchor in dict.fromkeys([*flattest.tolist(), int(loudness.argmax())]):
-            bases += _with_partners(white, directions[:, anchor], features[anchor])
+            bases += [
+                np.column_stack([directions[:, anchor], other]) for other in partners(white, directions[:, anchor])
+            ]
     distinct: list[Array] = []
     for basis in map(orthonormal, bases):
         if not any(b.shape == basis.shape and np.sum((b.T @ basis) ** 2) > b.shape[1] - 0.02 for b in distinct):
@@ -56,23 +58,23 @@ def _grown(group: tuple[int, ...], pairs: Array, size: float, least: int) -> lis
     return groups
 
 
-def _with_partners(white: Cloud, anchor: Array, features: Array) -> list[Array]:
-    """`anchor` with the direction whose mean it best predicts, and the one whose spread it does.
+def partners(white: Cloud, anchor: Array) -> list[Array]:
+    """The direction whose mean `anchor` best predicts, and the one whose spread it does.
 
     This finds a second direction that looks normal by itself. Only a partner that beats chance counts.
     """
     size, n_dims = white.size, white.n_dims
     values = white.points @ anchor
-    rest = white.points - np.outer(values, anchor)
-    bases = []
+    rest, features = white.points - np.outer(values, anchor), waves(values[:, None], white.shares, size)[0]
+    found = []
     directions, strengths, _ = np.linalg.svd((rest.T * np.sqrt(white.shares)) @ features.T, full_matrices=False)
     if strengths[0] > (np.sqrt(n_dims) + np.sqrt(len(features))) / np.sqrt(size):
-        bases.append(np.column_stack([anchor, directions[:, 0]]))
+        found.append(directions[:, 0])
     # Round a loop, the other direction is widest where this one is near its middle.
     middle = np.exp(-values * values)
     middle -= white.shares @ middle
     middle *= white.shares / np.sqrt(white.shares @ middle**2 + 1e-12)
     strengths, directions = np.linalg.eigh((rest.T * middle) @ rest)
     if strengths[-1] > 2 * np.sqrt(n_dims / size):
-        bases.append(np.column_stack([anchor, directions[:, -1]]))
-    return bases
+        found.append(directions[:, -1])
+    return found

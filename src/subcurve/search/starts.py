@@ -26,11 +26,11 @@ def plain_start(cloud: Cloud, closed: bool) -> Array:
     return _from_coordinates(cloud.points @ axes, closed)
 
 
-def tour_start(cloud: Cloud, closed: bool, rng: np.random.Generator, view: Array | None = None) -> Array:
+def tour_start(cloud: Cloud, df: float, closed: bool, rng: np.random.Generator, view: Array | None = None) -> Array:
     """Along a short route through the rows, as seen in the coordinates `points @ view`."""
     points = cloud.points if view is None else cloud.points @ view
     # Few rows cannot spare any detail to averaging.
-    n_centres = len(cloud) if len(cloud) <= 2 * _TOUR_CENTRES else _TOUR_CENTRES
+    n_centres = len(cloud) if len(cloud) <= 2 * _TOUR_CENTRES else min(8 + round(2 * df), _TOUR_CENTRES)
     return _to_pins(cloud, places(tour(points, cloud.weights, n_centres, closed, rng), points))
 
 

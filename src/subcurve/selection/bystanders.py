@@ -8,6 +8,7 @@ from subcurve.arrays import Array
 from subcurve.fitting.cloud import Cloud
 from subcurve.search.axes import whitening
 from subcurve.search.independence import chance_dependence, dependence, non_gaussian_directions, waves
+from subcurve.search.proposals import partners
 from subcurve.selection.baseline import marginal_densities
 
 _FAR_FROM_NORMAL = 0.35  # nats per row, or half a bit
@@ -37,7 +38,12 @@ def without_bystanders(cloud: Cloud, least_dims: int) -> SearchSpace:
     # A direction picked from many looks the less normal, the fewer rows there are for each.
     aside = from_normal > _FAR_FROM_NORMAL + 5 * n_dims / size
     if aside.any():
-        ties = dependence(waves(white.points @ unmixed, white.shares, size)).max(axis=1)
+        others = [other for suspect in unmixed.T[aside] for other in partners(white, suspect)]
+        pairs = dependence(waves(white.points @ np.column_stack([unmixed, *others]), white.shares, size))
+        # A partner is made of the other directions, so allow for its plain correlation with them.
+        unrelated = np.abs(unmixed.T @ np.column_stack([unmixed, *others])) < 0.2
+        unrelated[:, :n_dims] = True
+        ties = (pairs[:n_dims] * unrelated).max(axis=1)
         aside &= ties < min(chance_dependence(size, n_dims), _MOST_DEPENDENCE)
     if not aside.any() or n_dims - aside.sum() < least_dims:
         return SearchSpace(cloud, matrix * np.sqrt(variances), variances, unmixed)

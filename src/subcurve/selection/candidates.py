@@ -20,7 +20,7 @@ from subcurve.selection.shape import order_price
 # Any curve but the one that grows from the first axis had more freedom to find an accident, and pays
 # this many nats for each direction across it.
 RIVAL_PRICE = 0.2
-_LEAST_MERIT = 0.01  # Below this, the variance explained alone decides.
+_MERIT_SCALE = 0.1  # Near and below zero, merit is rounded off so that more variance stays better.
 _SAME_ANGLE = np.radians(10)
 _WITHIN_ANGLE = np.radians(30)
 
@@ -41,7 +41,7 @@ class Candidate:
 
     @property
     def worth(self) -> float:
-        return max(self.merit, _LEAST_MERIT) * self.explained
+        return _MERIT_SCALE * float(np.logaddexp(0, self.merit / _MERIT_SCALE)) * self.explained
 
 
 Entry = TypeVar("Entry", bound=Candidate)

@@ -18,6 +18,7 @@ LEAST_LOOP_DF = 3.0
 # Any longer curve explains a wide cloud a little better, just by filling it. So e times the df
 # has to make the cloud this much thinner in each direction across the curve.
 DF_PRICE = 0.05
+_FREE_DF = 6.0  # Enough for one smooth bend, too few to fill a cloud.
 _PATIENCE = 0.03
 _FOLD_STEPS = 3
 # A fold's refit starts from the fit to all rows, and keeps about this share of the optimism that AIC
@@ -61,7 +62,7 @@ def judge(fit: CurveFit, cloud: Cloud) -> Trial:
 
 
 def df_price(fit: CurveFit) -> float:
-    return DF_PRICE * (len(fit.mixture.noise) - 1) * math.log(fit.df / 2)
+    return DF_PRICE * (len(fit.mixture.noise) - 1) * math.log(max(fit.df / _FREE_DF, 1))
 
 
 def mean_and_error(values: Array, cloud: Cloud) -> tuple[float, float]:

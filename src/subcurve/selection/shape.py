@@ -14,14 +14,17 @@ from subcurve.search.starts import named_start, plain_start, tour_start, whiteni
 from subcurve.selection import held_out
 from subcurve.selection.baseline import baseline_density
 from subcurve.selection.held_out import Trial
+from subcurve.smoothing import LINE_DF
 
 # A route can thread any wide cloud, in an order that means nothing. So it has to beat the curve that
 # grows from the first axis by this many nats for each direction across it, times the share of the
 # variance that it leaves there.
 ROUTE_PRICE = 0.3
+_STRAIGHT_PRICE = 0.2
 _STANDARD_ERRORS = 3
 _TOUR_DF = 21.0
-_SCREEN_STEPS = 4
+_LOOSEN_STEPS = 8
+SCREEN_STEPS = 3
 
 
 def tour_df(size: float) -> float:
@@ -32,22 +35,24 @@ def tour_df(size: float) -> float:
 def choose_start(
     cloud: Cloud, init: str, dfs: Sequence[float], closed: bool, roundness: float, rng: np.random.Generator
 ) -> tuple[CurveFit, bool]:
-    """A fit to tune from, and whether it came from a route. Starts are compared at the last of `dfs`."""
+    """A fit to tune from, and whether it came from a route. Starts are compared at the last of `dfs`.
+
+    With a single df there is nothing to tune, so a rough comparison is enough.
+    """
     if init not in ("auto", "pca"):
-        place = named_start(cloud, init, closed, rng)
-        return em.refine(em.start(cloud, place, dfs[-1], closed, roundness), cloud, _SCREEN_STEPS), False
-    # Loosening the curve by stages keeps it to the broad sweep of the data.
+        return em.start(cloud, named_start(cloud, init, closed, rng), dfs[-1], closed, roundness), False
     rungs = [df for df in dfs[:-1] if df > held_out.LEAST_LOOP_DF or not closed] + [dfs[-1]]
-    loosened = plain = em.start(cloud, plain_start(cloud, closed), rungs[0], closed, roundness)
-    for df in rungs if init == "auto" else ():
-        loosened = em.refine(loosened, cloud, _SCREEN_STEPS * (1 + (len(rungs) > 1)), df)
-        plain = loosened if df == rungs[0] else plain
+    plain_steps, route_steps = (_LOOSEN_STEPS, SCREEN_STEPS) if len(dfs) > 1 else (1, 0)
+    plain = em.start(cloud, plain_start(cloud, closed), rungs[0], closed, roundness)
+    loosened = plain = em.refine(plain, cloud, plain_steps)
     if init == "pca":
         return plain, False
-    route = best_route(cloud, [None, whitening_view(cloud)], dfs[-1], closed, roundness, rng)
+    for df in rungs[1:]:  # Loosening the curve by stages keeps it to the broad sweep of the data.
+        loosened = em.refine(loosened, cloud, plain_steps, df)
+    quality, route = best_route(cloud, [None, whitening_view(cloud)], dfs[-1], closed, roundness, rng, route_steps)
     gain = max(route.log_likelihood + 0.5 * np.linalg.slogdet(2 * np.pi * np.e * cloud.covariance)[1], 0)
-    price = ROUTE_PRICE * (cloud.n_dims - 1) * math.exp(-2 * gain / (cloud.n_dims - 1))
-    if _quality(route, cloud) - price > _quality(loosened, cloud):
+    quality -= ROUTE_PRICE * (cloud.n_dims - 1) * math.exp(-2 * gain / (cloud.n_dims - 1))
+    if quality > loosened.log_likelihood or quality > loosened.log_likelihood - order_price(loosened, cloud):
         return route, True
     return plain, False
 
@@ -59,9 +64,15 @@ def best_route(
     closed: bool,
     roundness: float,
     rng: np.random.Generator,
-) -> CurveFit:
-    fits = [em.start(cloud, tour_start(cloud, closed, rng, view), df, closed, roundness) for view in views]
-    return max((em.refine(fit, cloud, _SCREEN_STEPS) for fit in fits), key=lambda fit: _quality(fit, cloud))
+    n_steps: int,
+) -> tuple[float, CurveFit]:
+    """The best of the routes seen in each view, after its likelihood less its `order_price`."""
+    starts = [em.start(cloud, tour_start(cloud, df, closed, rng, view), df, closed, roundness) for view in views]
+    best = (-math.inf, starts[0])
+    for fit in sorted((em.refine(fit, cloud, n_steps) for fit in starts), key=lambda fit: -fit.log_likelihood):
+        if fit.log_likelihood > best[0]:
+            best = max(best, (fit.log_likelihood - order_price(fit, cloud), fit), key=lambda entry: entry[0])
+    return best
 
 
 def order_price(fit: CurveFit, cloud: Cloud) -> float:
@@ -83,10 +94,6 @@ def order_price(fit: CurveFit, cloud: Cloud) -> float:
     return -math.log((1 - empty) * max(settled, 0.1))
 
 
-def _quality(fit: CurveFit, cloud: Cloud) -> float:
-    return fit.log_likelihood - order_price(fit, cloud)
-
-
 @dataclass(frozen=True)
 class Shape:
     """The trials made in one subspace. `baseline` is the held-out density of the best straight model.
@@ -105,7 +112,7 @@ class Shape:
 
     def shows_bend(self, trial: Trial) -> bool:
         gain, error = self.gain(trial)
-        return gain > _STANDARD_ERRORS * error
+        return gain > max(_STANDARD_ERRORS * error, held_out.df_price(trial.fit))
 
     @property
     def is_curved(self) -> bool:
@@ -114,9 +121,15 @@ class Shape:
 
 def choose_df(fit: CurveFit, cloud: Cloud, dfs: Sequence[float] | None, baseline: Array | None = None) -> Shape:
     """The trial of most merit, among those that show a bend if any does."""
-    trials = held_out.try_dfs(fit, cloud, dfs or held_out.default_dfs(cloud.size), all_of_them=dfs is not None)
+    rungs = dfs or ((LINE_DF,) if cloud.pins else ()) + held_out.default_dfs(cloud.size)
+    trials = held_out.try_dfs(fit, cloud, rungs, all_of_them=dfs is not None or bool(cloud.pins))
     shape = Shape(cloud, baseline_density(cloud) if baseline is None else baseline, trials, trials[0])
-    return replace(shape, chosen=held_out.best_trial(list(filter(shape.shows_bend, trials)) or trials))
+    bent = list(filter(shape.shows_bend, trials))
+    best = held_out.best_trial(bent or trials)
+    if cloud.pins and not bent:  # It cannot fall back on the first axis, so make it as straight as it may be.
+        enough = best.merit - _STRAIGHT_PRICE * (cloud.n_dims - 1)
+        best = min((trial for trial in trials if trial.merit >= enough), key=lambda trial: trial.fit.df)
+    return replace(shape, chosen=best)
 
 
 def chance_gain(cloud: Cloud, n_dims: int) -> float:
