@@ -85,8 +85,9 @@ def smooth_columns(model: Any, X: Any, values: Any = None, df: float = TREND_DF,
     left = squares + np.einsum("ij,ij->j", nodes, overlap @ nodes - 2 * sums)
     hat = smoother @ overlap
     left_df = len(rows) - 2 * np.trace(hat) + np.sum(hat * hat.T)
-    unexplained = np.divide(left * (len(rows) - 1), total * left_df, out=np.ones(len(names)), where=total > 0)
-    explained = np.clip(1 - unexplained, 0, 1) * (len(rows) >= _LEAST_ROWS)
+    defined = (total > 0) & (len(rows) >= _LEAST_ROWS)
+    unexplained = np.divide(left * (len(rows) - 1), total * left_df, out=np.ones(len(names)), where=defined)
+    explained = np.clip(1 - unexplained, 0, 1)
 
     nodes = np.vstack([nodes, nodes[:1]]) if closed else nodes
     grid = pd.Index(np.linspace(start, end, len(nodes)), name="position")

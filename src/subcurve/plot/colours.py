@@ -9,6 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize, to_rgba, to_rgba_array
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
 
@@ -39,6 +40,7 @@ class Dots:
     title: object
     scale: ScalarMappable | None = None
     classes: pd.Categorical | None = None
+    dated: bool = False
 
     def draw(self, ax: Axes, x: Array, y: Array, size: float = 1.0) -> None:
         # One collection in random order, so that no class hides another.
@@ -53,6 +55,9 @@ class Dots:
         """Put a colour bar or a legend beside `ax`."""
         if self.scale is not None:
             bar = ax.figure.colorbar(self.scale, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label=literal(self.title))
+            if self.dated:
+                bar.locator = AutoDateLocator()
+                bar.formatter = ConciseDateFormatter(bar.locator)
             with_fonts(bar.ax)
         elif self.classes is not None:
             names = self.classes.categories
@@ -75,6 +80,8 @@ def sample_dots(curve: CurveModel, rows: Rows, label: Any = None) -> Dots:
     if isinstance(label, pd.Categorical):
         colours = to_rgba_array([*_class_colours(len(label.categories)), GREY])[label.codes[index]]
         return Dots(index, sample, position, colours, title, classes=label[index])
+    if dated := label is not None and label.dtype.kind == "M":
+        label = date2num(label)
     if label is None:
         values, title = position, "position"
         scale = ScalarMappable(Normalize(0, curve.length), _CYCLIC if curve.curve.closed else "viridis")
@@ -82,19 +89,23 @@ def sample_dots(curve: CurveModel, rows: Rows, label: Any = None) -> Dots:
         values, title = label[index], title or "label"
         scale = ScalarMappable(Normalize(np.nanmin(label), np.nanmax(label)), "viridis")
     colours = np.where(np.isnan(values)[:, None], to_rgba(GREY), scale.to_rgba(values))
-    return Dots(index, sample, position, colours, title, scale)
+    return Dots(index, sample, position, colours, title, scale, dated=dated)
 
 
 def read_label(label: Any, n_rows: int) -> Any:
-    """Numbers with many values as floats; anything else as its commonest classes, in their own order."""
+    """Numbers or dates with many values as an array; anything else as its commonest classes, in their own order."""
     values = pd.Series(checks.check_per_row("label", np.asarray(label, dtype=_label_dtype(label)), n_rows, False))
     values = values.infer_objects()
     if isinstance(getattr(label, "dtype", None), pd.CategoricalDtype):
         classes = pd.Categorical(label)
     elif values.dtype.kind in "fiu" and values.nunique() > _MOST_NUMERIC_CLASSES:
         return values.where(np.isfinite(values)).to_numpy(float)
+    elif values.dtype.kind == "M" and values.nunique() > _MOST_NUMERIC_CLASSES:
+        return pd.DatetimeIndex(values).tz_localize(None).to_numpy()
     else:
         classes = pd.Categorical(values)
+        if classes.categories.dtype.kind == "f":  # Whole numbers with a gap among them arrive as floats.
+            classes = classes.rename_categories(lambda number: str(number).removesuffix(".0"))
     counts = np.bincount(classes.codes + 1, minlength=len(classes.categories) + 1)[1:]
     kept = np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(counts))])
     return classes.set_categories(classes.categories[kept])

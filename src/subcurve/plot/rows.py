@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
 
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
@@ -118,7 +119,7 @@ def residuals(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     fitted = fitted_model(model)
     position, distance, outlier = sample_dots(fitted, model_rows(model, X)).rows.stack(fitted.describe).T
     ax, style, outlier = axes(ax), dot_style(len(position)), outlier > 0
-    keys = {"row": ax.scatter(position[~outlier], distance[~outlier], color=PALETTE[0], **style)}
+    keys: dict[str, Any] = {"row": ax.scatter(position[~outlier], distance[~outlier], color=PALETTE[0], **style)}
     if outlier.any():
         style |= {"s": max(style["s"], 14), "alpha": 0.9}
         keys["outlier"] = ax.scatter(position[outlier], distance[outlier], color=PALETTE[5], marker="^", **style)
@@ -158,7 +159,10 @@ def _draw_band(ax: Axes, path: Array, deviations: Array, level: float) -> None:
     across = np.gradient(path, axis=0)[:, ::-1] * [1, -1]
     across /= np.maximum(np.linalg.norm(across, axis=1, keepdims=True), np.finfo(float).tiny)
     low, high = (path + limit[:, None] * across for limit in band_limits((deviations * across).sum(axis=2), level))
-    # A patch for each step: one outline would cancel itself where the curve crosses or turns sharply.
-    patches = list(np.stack([low[:-1], low[1:], high[1:], high[:-1]], axis=1))
-    ax.add_collection(PolyCollection(patches, facecolor=INK, alpha=0.25, linewidth=0, antialiased=False))
+    # One path of triangles that all wind the same way fills as their union. Separate patches would show
+    # seams and overlaps, and one outline would cancel itself where the curve crosses or turns sharply.
+    triangles = np.hstack([[low[:-1], low[1:], high[1:]], [low[:-1], high[1:], high[:-1]]]).swapaxes(0, 1)
+    clockwise = np.linalg.det(np.diff(triangles, axis=1)) < 0
+    triangles[clockwise] = triangles[clockwise, ::-1]
+    ax.add_patch(PathPatch(Path.make_compound_path_from_polys(triangles), facecolor=INK, alpha=0.25, linewidth=0))
     ax.autoscale_view()

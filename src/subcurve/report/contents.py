@@ -90,8 +90,8 @@ def _facts(model: Any, X: Any, notes: list[str]) -> Iterator[str]:
 
 
 def _drivers(model: Any, X: Any, explained: pd.Series, label: Any) -> Iterator[str]:
-    n_columns, named = len(explained), {"feature_names": explained.index}
-    best = explained.nlargest(_LISTED_COLUMNS)
+    n_columns, best = len(explained), explained.nlargest(_LISTED_COLUMNS)
+    named: dict[str, Any] = {"feature_names": explained.index}
     yield element("h2", "What changes along it")
     yield element(
         "p",

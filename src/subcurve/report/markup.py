@@ -14,7 +14,7 @@ _DPI = 150
 _SHOWN_DPI = 96
 _STYLE = """
 body { max-width: 52rem; margin: 2rem auto; padding: 0 1rem; font: 16px/1.5 system-ui, sans-serif;
-       color: #1a1a1a; background: #fff; overflow-wrap: anywhere }
+       color: #1a1a1a; background: #fff; overflow-wrap: break-word }
 header > p:first-child { color: #555; margin: 0 }
 h1 { font-size: 1.7rem; line-height: 1.25; margin: .2rem 0 .6rem }
 h2 { font-size: 1.2rem; margin-top: 2.2rem; padding-top: .8rem; border-top: 1px solid #ddd }
