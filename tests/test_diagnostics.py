@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from scipy import sparse
 from scipy.stats import multivariate_normal
+from sklearn import config_context
 from sklearn.decomposition import PCA, FactorAnalysis
 from sklearn.exceptions import NotFittedError
 from support import CURVES, arc
@@ -212,7 +213,8 @@ def small_comparison():
 def test_comparison_ignores_the_container_and_constant_columns(small_comparison, container):
     table, expected = small_comparison
     assert not expected["note"].str.startswith("failed").any()
-    pd.testing.assert_frame_equal(compare(container(table), closed=False), expected, rtol=1e-3)
+    with config_context(transform_output="pandas"):
+        pd.testing.assert_frame_equal(compare(container(table), closed=False), expected, rtol=1e-3)
 
 
 def test_a_method_that_fails_leaves_the_others(small_comparison, monkeypatch):
@@ -230,7 +232,7 @@ def test_a_method_that_fails_leaves_the_others(small_comparison, monkeypatch):
         ({}, "The fit is a straight line"),
         ({"closed": True}, "only because a loop was asked for"),
         ({"df": 8, "closed": False}, "only because its df was fixed"),
-        ({"start": [-3, 0, 0]}, "an end was pinned"),
+        ({"start": [-3, 0, 0]}, "pinned"),
     ],
 )
 def test_verdict_on_noise_says_what_forced_a_curve(estimator, settings, words):
@@ -241,6 +243,7 @@ def test_verdict_on_noise_says_what_forced_a_curve(estimator, settings, words):
 
 def test_verdicts_on_a_curve_and_on_too_few_rows(loop):
     assert describe_fit(loop[0]).startswith("The rows follow a closed loop in 2 dimensions. ")
+    assert describe_fit(PrincipalCurve(df=2).fit(arc()[0])).startswith("No bend was tested")
     assert describe_fit(SubspaceCurve().fit(noise(5, 3))).startswith("No bend could be tested")
 
 

@@ -87,6 +87,17 @@ def test_residuals_and_loadings_show_the_models_numbers(loop):
     np.testing.assert_allclose(weights.T @ weights, model.components_.T @ model.components_, atol=1e-9)
 
 
+def test_residuals_of_a_wide_table_fill_the_picture():
+    table = datasets.make_curve("arc", 40, n_noise=500, noise_scale=0.05).X
+    ax = plot.residuals(PrincipalCurve(df=4, closed=False).fit(table), table, ax=blank())
+    assert ax.dataLim.height > np.ptp(ax.get_ylim()) / 2
+
+
+def test_an_exact_fit_has_no_residuals():
+    table = arc(40)[0][:, :1]
+    assert not dots(plot.residuals(PrincipalCurve().fit(table), table, ax=blank()))[:, 1].any()
+
+
 def test_heatmap_sorts_columns_by_their_peak(loop):
     model, table = loop
     peaks = [0.5, 0.8, 0.2]

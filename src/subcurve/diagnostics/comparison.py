@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 
 from subcurve.arrays import Array
@@ -83,7 +84,7 @@ def compare(
         **{name: partial(rivals.embedding, name) for name in _EMBEDDINGS},
         **{name: partial(_curve, kind(closed=closed, random_state=seed)) for name, kind in curves.items()},
     }
-    with one_blas_thread(), warnings.catch_warnings():
+    with one_blas_thread(), config_context(transform_output="default"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # A disconnected graph or an unsettled fit shows in its score.
         scores = {name: _pooled(method, splits) for name, method in methods.items()}
     return _summary(scores, len(index), int(np.sum(masks)))

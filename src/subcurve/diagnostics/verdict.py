@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from subcurve.diagnostics.tables import fitted_model
 from subcurve.io.messages import counted
 from subcurve.smoothing import LINE_DF
@@ -16,13 +18,16 @@ def describe_fit(model: Any) -> str:
             f"by {model.nonlinearity_:.2g} nats per row."
         )
     pinned = model.start is not None or model.end is not None
-    if model.closed_ or pinned or model.df_ > LINE_DF:
+    if model.closed_ or model.df_ > LINE_DF:
         asked = "a loop was asked for" if model.closed_ else "an end was pinned" if pinned else "its df was fixed"
         return (
             f"The rows do not support a bend. The fit is {describe_shape(model)} only because {asked}, "
             "so its shape, and the order along it, may be noise."
         )
-    line = "The fit is a straight line, and positions run along the direction in which the rows vary most."
+    course = "through the pinned point" if pinned else "along the direction in which the rows vary most"
+    line = f"The fit is a straight line, and positions run {course}."
+    if not isinstance(model.df, str) and np.max(model.df) <= LINE_DF:
+        return f"No bend was tested, since a line was asked for. {line}"
     if not model.cv_results_:
         return f"No bend could be tested, with so few rows or dimensions. {line}"
     return f"The rows do not support a bend. {line}"

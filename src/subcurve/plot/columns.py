@@ -101,6 +101,8 @@ def heatmap(
     named = np.arange(0, len(chosen), -(-len(chosen) // _MOST_NAMED_STRIPES))
     ax.set_yticks(named, [literal(name) for name in smooths.explained.index[chosen[named]]], size="small")
     ax.set_xlabel("rows in curve order")
+    ax.locator_params("x", nbins=6, integer=True)
+    ax.xaxis.set_major_formatter("{x:,.0f}")
     return with_fonts(ax)
 
 

@@ -21,6 +21,7 @@ from subcurve.plot.text import add_legend, literal, with_fonts
 
 _MOST_PAIRED = 8
 _MEDIAN_BINS = 25
+_ROUNDING = 1e-12  # of a column's scale; an exact fit's rounding errors would look like a pattern
 
 
 def curve(
@@ -115,9 +116,10 @@ def pairs(
 
 
 def residuals(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
-    """Each row's distance from the curve, in all columns, against its position."""
+    """Each row's distance from the curve, in all columns and their own units, against its position."""
     fitted = fitted_model(model)
     position, distance, outlier = sample_dots(fitted, model_rows(model, X)).rows.stack(fitted.describe).T
+    distance = np.where(distance > _ROUNDING * fitted.frame.scale.min(), distance, 0)
     ax, style, outlier = axes(ax), dot_style(len(position)), outlier > 0
     keys: dict[str, Any] = {"row": ax.scatter(position[~outlier], distance[~outlier], color=PALETTE[0], **style)}
     if outlier.any():
@@ -127,7 +129,9 @@ def residuals(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     draw_line(ax, *np.array([(np.median(position[rows]), np.median(distance[rows])) for rows in stretches]).T)
     keys["median"] = ax.lines[-1]
     frame_bulk(ax, position, distance)
-    ax.set(xlabel="position", ylabel="distance from the curve", ylim=(0, None))
+    ax.set(xlabel="position", ylabel="distance from the curve")
+    if distance.min() <= np.median(distance) / 2:  # In many columns no row is near, and zero would flatten the rest.
+        ax.set_ylim(bottom=0)
     add_legend(ax, list(keys.values()), list(keys))
     return ax
 

@@ -122,7 +122,9 @@ def _drivers(model: Any, X: Any, explained: pd.Series, label: Any) -> Iterator[s
 
 def _checks(model: Any, X: Any) -> Iterator[str]:
     yield element("h2", "How well it fits")
-    caption = "Distance from the fit, in all columns. A hump marks a stretch that it misses, or a branch."
+    caption = (
+        "Distance from the fit, in all columns and their own units. A hump marks a stretch that it misses, or a branch."
+    )
     yield figure(partial(plot.residuals, model, X), 3.4, caption)
     if "nonlinearity" in model.cv_results_:
         reading = (
