@@ -94,10 +94,12 @@ def make_curve(
     points += rng.normal(size=points.shape) * (usual_noise if noise is None else noise)
     table = np.hstack([points, rng.normal(size=(n_samples, n_noise)) * noise_scale])
     n_columns = table.shape[1]
-    turn = np.linalg.qr(rng.normal(size=(n_columns, n_columns)))[0] if rotate else np.eye(n_columns)
-    components = turn[: points.shape[1]]
+    components = np.eye(points.shape[1], n_columns)
+    if rotate:
+        turn = np.linalg.qr(rng.normal(size=(n_columns, n_columns)))[0]
+        table, components = table @ turn, components @ turn
     curve = trace(np.linspace(0, 1, 500)) @ components
-    return Simulation(table @ turn if rotate else table, position, closed, curve, components)
+    return Simulation(table, position, closed, curve, components)
 
 
 def make_sinusoid(n_samples: int = 50, random_state: Any = 0) -> Simulation:

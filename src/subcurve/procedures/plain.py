@@ -14,7 +14,7 @@ from subcurve.geometry.polyline import Polyline, occupied_span
 from subcurve.outcome import Outcome, Verdict
 from subcurve.procedures.finish import build_model, insists_on_curve, straight_line, wants_line
 from subcurve.procedures.study import SEARCH_ROWS, Settings, Study
-from subcurve.search.axes import MAX_CURVE_DIMS, supported_dims
+from subcurve.search.axes import LEADING_DIMS, MAX_CURVE_DIMS, supported_dims
 from subcurve.search.starts import named_start
 from subcurve.selection import held_out
 from subcurve.selection.shape import Shape, choose_df, choose_start, choose_topology, tour_df
@@ -59,11 +59,16 @@ def open_with(cloud: Cloud, settings: Settings) -> Opening:
     rungs = [df for df in held_out.DF_LADDER if df <= tour_df(cloud.size)]
     if settings.dfs and settings.dfs[-1] < rungs[-1]:
         rungs = [df for df in rungs if df < settings.dfs[-1]] + [settings.dfs[-1]]
-    shape = choose_df(choose_start(cloud, settings.init, rungs, closed, 1.0, rng)[0], cloud, settings.dfs)
+    # A bend shows best in the axes that it occupies, and few rows cannot show it in more.
+    shapes = []
+    for n_dims in sorted({min(k, cloud.n_dims) for k in LEADING_DIMS}):
+        inside = cloud.leading(n_dims)
+        shapes.append(choose_df(choose_start(inside, settings.init, rungs, closed, 1.0, rng)[0], inside, settings.dfs))
+    shape = max((shape for shape in shapes if shape.is_curved), key=lambda shape: shape.merit, default=shapes[-1])
     if settings.closed is None and not cloud.pins:
         shape = choose_topology(shape, settings.dfs)
     fit = shape.chosen.fit
-    return Opening(fit.place(cloud.points), fit.df, fit.curve.closed, shape)
+    return Opening(fit.place(shape.cloud.points), fit.df, fit.curve.closed, shape)
 
 
 def fit_principal(

@@ -137,19 +137,9 @@ def prepare(inputs: Inputs, settings: Settings) -> Study:
     centre = sample.weighted_sums(shares)
     total = max(float(shares @ sample.row_squares() - centre @ centre), variances.sum())
     frame, axes = Frame(census.frame.undo(centre), census.frame.scale), span @ turn
-    return Study(
-        inputs,
-        census,
-        frame,
-        sample,
-        drawn.weights,
-        frame.apply(head[typical[:SEARCH_ROWS]]),
-        axes,
-        cloud.mapped(turn, mean),
-        typical,
-        _background(axes, variances, total, cloud.size),
-        total,
-    )
+    cloud, head = cloud.mapped(turn, mean), frame.apply(head[typical[:SEARCH_ROWS]])
+    background = _background(axes, variances, total, cloud.size)
+    return Study(inputs, census, frame, sample, drawn.weights, head, axes, cloud, typical, background, total)
 
 
 def _folds(n_rows: int, groups: Array | None) -> Array:
@@ -187,7 +177,19 @@ def _trim(cloud: Cloud, axes: Array, mean: Array) -> tuple[Array, Cloud]:
 
 
 def _background(axes: Array, variances: Array, total: float, size: float) -> Background:
-    """Probabilistic PCA with as many axes as the rows support."""
-    n_axes = len(variances) if size >= 4 * len(variances) else min(supported_dims(size), len(variances))
-    rest = (total - variances[:n_axes].sum()) / max(len(axes) - n_axes, 1)
-    return Background(axes[:, :n_axes], variances[:n_axes], max(rest, 1e-10 * total))
+    """Probabilistic PCA, with the variances that new rows will have.
+
+    With few rows for the columns, an axis is partly fitted to their noise. The spiked covariance
+    model (Paul 2007) says how much of its variance is real; the remainder belongs to the other directions.
+    """
+    n_columns, n_axes = axes.shape
+    if size >= 4 * n_axes and n_axes < MAX_AXES:
+        return Background(axes, variances, 1e-10 * total)
+    n_axes, aspect = min(supported_dims(size), n_axes), n_columns / size
+    real = variances = variances[:n_axes]
+    for _ in range(3):
+        rest = max((total - real.sum()) / max(n_columns - n_axes, 1), 1e-10 * total)
+        excess = np.maximum(variances / rest - 1 - aspect, 2 * np.sqrt(aspect))
+        spike = (excess + np.sqrt(np.maximum(excess**2 - 4 * aspect, 0))) / 2
+        real = np.minimum(rest * (1 + (spike**2 - aspect) / (spike + aspect)), variances)
+    return Background(axes[:, :n_axes], real, rest)

@@ -9,6 +9,7 @@ from subcurve.blocks.frame import Centred
 
 MAX_AXES = 100
 MAX_CURVE_DIMS = 10
+LEADING_DIMS = (2, 3, 5, MAX_CURVE_DIMS)
 _MAX_EXACT_COLUMNS = 600
 _POWER_STEPS = 3
 _RANK_TOLERANCE = 1e-12  # of the largest variance: about the rounding of single precision

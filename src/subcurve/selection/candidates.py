@@ -17,9 +17,11 @@ from subcurve.fitting.em import CurveFit
 from subcurve.fitting.subspace import lift
 from subcurve.selection.shape import order_price
 
-# Any curve but the one that grows from the first axis had more freedom to find an accident, and pays
-# this many nats for each direction across it.
-RIVAL_PRICE = 0.2
+# Any curve but the one that grows from the first axis had more freedom to find an accident. It pays
+# these nats per row for its plane, and for each further direction.
+PLANE_PRICE = 0.15
+_DIRECTION_PRICE = 0.35
+_THIN = 0.5  # nats for each direction across the curve
 _MERIT_SCALE = 0.1  # Near and below zero, merit is rounded off so that more variance stays better.
 _SAME_ANGLE = np.radians(10)
 _WITHIN_ANGLE = np.radians(30)
@@ -36,8 +38,13 @@ class Candidate:
     source: str
     reader: Array
     fit: CurveFit
-    merit: float
+    support: float  # gain over a straight model, less the price of being a rival
+    disorder: float  # see `order_price`
     explained: float
+
+    @property
+    def merit(self) -> float:
+        return self.support - self.disorder
 
     @property
     def worth(self) -> float:
@@ -53,8 +60,17 @@ def appraise(source: str, cloud: Cloud, reader: Array, fit: CurveFit, gain: floa
     nearest = fit.curve.at(fit.curve.project(inside.points, fit.mixture.metric)[0])
     left = inside.shares @ squared_norms((inside.points - nearest) @ lifted)
     explained = max(float(np.trace(lifted.T @ inside.covariance @ lifted) - left), 0.0)
-    price = order_price(fit, inside) + RIVAL_PRICE * (inside.n_dims - 1) * (source != "leading")
-    return Candidate(source, reader, fit, gain - price, explained)
+    return Candidate(
+        source, reader, fit, gain - rival_price(source, gain, inside.n_dims), order_price(fit, inside), explained
+    )
+
+
+def rival_price(source: str, gain: float, n_dims: int) -> float:
+    if source == "leading":
+        return 0.0
+    # Accidents do not look thin: the price of further directions fades once the cloud is thin in each.
+    thinness = max(gain / (n_dims - 1) / _THIN, 1)
+    return PLANE_PRICE + _DIRECTION_PRICE * (n_dims - 2) / thinness**2
 
 
 def unbeaten(candidates: Sequence[Entry], cloud: Cloud) -> list[Entry]:

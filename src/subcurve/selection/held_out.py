@@ -17,7 +17,7 @@ DF_LADDER = (3.0, 4.0, 6.0, 9.0, 14.0, 21.0, 32.0, 48.0)
 LEAST_LOOP_DF = 3.0
 # Any longer curve explains a wide cloud a little better, just by filling it. So e times the df
 # has to make the cloud this much thinner in each direction across the curve.
-DF_PRICE = 0.05
+DF_PRICE = 0.075
 _FREE_DF = 6.0  # Enough for one smooth bend, too few to fill a cloud.
 _PATIENCE = 0.03
 _FOLD_STEPS = 3
@@ -25,6 +25,7 @@ _FOLD_STEPS = 3
 # gives its parameters. It was measured against fresh rows, on normal, skewed and curved clouds.
 _LEAK = 0.3
 _RUNG_STEPS = 10
+_GAP_SURPRISE = 3.0  # one chance in twenty
 _WIDEST_GAP = 0.6  # between the ends, as a share of the width, for a loop to be considered
 
 
@@ -103,16 +104,16 @@ def closed_up(fit: CurveFit, cloud: Cloud) -> CurveFit | None:
 
 
 def has_gap(loop: CurveFit, cloud: Cloud) -> bool:
-    """Whether some stretch of the loop is emptier than chance would leave it.
+    """Whether one stretch of the loop without rows stands out from all the others.
 
-    Cutting the stretch out must raise the log-likelihood by more than log(rows) + 2: the widest gap
-    among evenly spread rows is worth about log(rows).
+    A gap's surprise is minus the log chance that the rows on either side would all miss it. By chance,
+    the largest surprise exceeds the next by an exponential amount. A cycle sampled at even steps has
+    many equal gaps, and so none that stands out.
     """
-    n_nodes = len(loop.mixture.mass)
-    at_node = np.column_stack([loop.mixture.posterior(cloud.points), loop.mixture.mass])
-    below = np.cumsum(np.vstack([at_node, at_node]), axis=0)
-    for width in np.unique(np.geomspace(1, n_nodes / 2, 10).astype(int)):
-        kept = np.log(np.maximum(1 - (below[width : width + n_nodes] - below[:n_nodes]), 1e-3))
-        if cloud.size * np.max(kept[:, :-1] @ cloud.shares - kept[:, -1]) > math.log(cloud.size) + 2:
-            return True
-    return False
+    place = np.sort(loop.place(cloud.points))
+    gaps = np.diff(place, append=place[0] + 1)
+    flank = np.minimum(2 * gaps, (1 - gaps) / 2)
+    turns = np.concatenate([place - 1, place, place + 1, place + 2])
+    beside = np.searchsorted(turns, place + gaps + flank) - np.searchsorted(turns, place - flank)
+    runner_up, largest = np.sort(beside * np.log1p(gaps / np.maximum(2 * flank, 1e-12)))[-2:]
+    return bool(largest > max(runner_up + _GAP_SURPRISE, 1.5 * runner_up))

@@ -21,7 +21,8 @@ from subcurve.smoothing import LINE_DF
 # variance that it leaves there.
 ROUTE_PRICE = 0.3
 _STRAIGHT_PRICE = 0.2
-_STANDARD_ERRORS = 3
+_STANDARD_ERRORS = 2
+_LEAST_EVIDENCE = 10  # nats over all rows
 _TOUR_DF = 21.0
 _LOOSEN_STEPS = 8
 SCREEN_STEPS = 3
@@ -112,11 +113,17 @@ class Shape:
 
     def shows_bend(self, trial: Trial) -> bool:
         gain, error = self.gain(trial)
-        return gain > max(_STANDARD_ERRORS * error, held_out.df_price(trial.fit))
+        return gain > max(_STANDARD_ERRORS * error, _LEAST_EVIDENCE / self.cloud.size, held_out.df_price(trial.fit))
 
     @property
     def is_curved(self) -> bool:
         return self.shows_bend(self.chosen)
+
+    @property
+    def merit(self) -> float:
+        """For choosing how many leading axes to use: the chosen trial's gain, less its prices."""
+        fit = self.chosen.fit
+        return self.gain(self.chosen)[0] - held_out.df_price(fit) - order_price(fit, self.cloud)
 
 
 def choose_df(fit: CurveFit, cloud: Cloud, dfs: Sequence[float] | None, baseline: Array | None = None) -> Shape:
@@ -145,6 +152,6 @@ def choose_topology(shape: Shape, dfs: Sequence[float] | None) -> Shape:
     loops = choose_df(loop, shape.cloud, dfs, shape.baseline)
     # An open curve can lie on any loop, so a slightly better score is not enough.
     gain = shape.gain(shape.chosen)[0] - shape.gain(loops.chosen)[0]
-    has_ends = gain > 0 and held_out.has_gap(loops.chosen.fit, shape.cloud.subset(slice(1000)))
+    has_ends = gain > 0 and held_out.has_gap(loops.chosen.fit, shape.cloud)
     chosen = shape.chosen if has_ends else loops.chosen
     return replace(shape, trials=shape.trials + loops.trials, chosen=chosen)
