@@ -5,32 +5,17 @@ from scipy.special import chdtri
 
 from subcurve.arrays import Array, orthonormal
 
-_UNMIX_STEPS = 18
-_WINDOW = 10
+_KURTOSIS_STEPS = 3
 _SPAN = 2.2  # standard deviations each side over which dependence is measured
 _RIDGE = 0.02  # keeps the small wobble within the levels of a discrete direction from counting
 
 
 def non_gaussian_directions(points: Array, shares: Array) -> Array:
-    """A basis of unit columns for whitened principal axes, those farthest from normal first.
-
-    In many dimensions ICA loses a faint direction among chance ones. But a curve's directions
-    mostly mix only with axes of about their own variance, so it also runs in windows of neighbours.
-    """
-    n_dims = points.shape[1]
-    pool = [unmix(points, shares, np.eye(n_dims), _UNMIX_STEPS)]
-    for first in range(0, n_dims - _WINDOW // 2, _WINDOW // 2) if n_dims > _WINDOW else ():
-        window = np.eye(n_dims)[:, first : first + _WINDOW]
-        pool.append(window @ unmix(points @ window, shares, np.eye(window.shape[1]), _UNMIX_STEPS))
-    directions = sharpen(points, shares, np.hstack(pool))
-    directions = directions[:, np.argsort(-np.abs(flatness(points @ directions, shares)), kind="stable")]
-    chosen, left = [], directions.copy()
-    for _ in range(n_dims):
-        novelty = np.sum(left * left, axis=0)
-        chosen.append(int(np.argmax(novelty >= 0.5 * novelty.max())))
-        new = left[:, chosen[-1]] / np.sqrt(novelty[chosen[-1]])
-        left -= np.outer(new, new @ left)
-    return directions[:, chosen]
+    """A basis of unit columns for whitened principal axes, those farthest from normal first."""
+    # Directions that find nothing keep wandering, so more steps act as more starts.
+    n_steps = int(np.clip(3 * points.shape[1], 18, 150))
+    directions = sharpen(points, shares, unmix(points, shares, np.eye(points.shape[1]), n_steps))
+    return directions[:, np.argsort(-np.abs(flatness(points @ directions, shares)), kind="stable")]
 
 
 def flatness(values: Array, shares: Array) -> Array:
@@ -43,8 +28,10 @@ def unmix(points: Array, shares: Array, directions: Array, n_steps: int) -> Arra
 
     Kurtosis comes first, since it has no false optima; then a bounded contrast, which is more exact.
     """
+    points, shares = points.astype(np.float32), shares.astype(np.float32)
     for step in range(n_steps):
-        directions = orthonormal(_fixed_point(points, shares, directions, by_kurtosis=step < n_steps // 6))
+        moved = _fixed_point(points, shares, directions.astype(np.float32), by_kurtosis=step < _KURTOSIS_STEPS)
+        directions = orthonormal(moved.astype(float))
     return directions
 
 

@@ -8,7 +8,7 @@ from subcurve.arrays import Array, orthonormal
 from subcurve.fitting.cloud import Cloud
 from subcurve.search.independence import chance_dependence, dependence, flatness, waves
 
-_PAIRS_PER_RANKING = 2
+_PAIRS = 3
 _LARGEST_GROUP = 5
 
 
@@ -19,16 +19,12 @@ def propose(white: Cloud, variances: Array, unmixed: Array, sizes: Sequence[int]
     """
     bases = []
     for directions in (np.linalg.qr(unmixed)[0], np.eye(white.n_dims)):
-        features = waves(white.points @ directions, white.shares, white.size)
-        pairs = dependence(features)
-        loudness = variances @ directions**2
-        chance = features.shape[1] ** 2 / white.size
-        # The most dependent pairs, and those that would also explain much of the table.
-        groups = _top_pairs(pairs) + _top_pairs(np.maximum(pairs - chance, 0) * np.add.outer(loudness, loudness))
+        pairs = dependence(waves(white.points @ directions, white.shares, white.size))
+        groups = _top_pairs(pairs)
         groups += _grown(groups[0], pairs, white.size, max(sizes or [0]))
-        bases += [directions[:, group] for group in dict.fromkeys(groups)]
+        bases += [directions[:, group] for group in groups]
         flattest = np.argsort(-flatness(white.points @ directions, white.shares), kind="stable")[:2]
-        for anchor in dict.fromkeys([*flattest.tolist(), int(loudness.argmax())]):
+        for anchor in dict.fromkeys([*flattest.tolist(), int(np.argmax(variances @ directions**2))]):
             bases += [
                 np.column_stack([directions[:, anchor], other]) for other in partners(white, directions[:, anchor])
             ]
@@ -41,7 +37,7 @@ def propose(white: Cloud, variances: Array, unmixed: Array, sizes: Sequence[int]
 
 def _top_pairs(score: Array) -> list[tuple[int, ...]]:
     first, second = np.triu_indices(len(score), 1)
-    best = np.argsort(-score[first, second], kind="stable")[:_PAIRS_PER_RANKING]
+    best = np.argsort(-score[first, second], kind="stable")[:_PAIRS]
     return [(int(first[pair]), int(second[pair])) for pair in best]
 
 

@@ -25,7 +25,7 @@ _FOLD_STEPS = 3
 # gives its parameters. It was measured against fresh rows, on normal, skewed and curved clouds.
 _LEAK = 0.3
 _RUNG_STEPS = 10
-_GAP_SURPRISE = 3.0  # one chance in twenty
+_GAP_SURPRISE = 5.3  # one chance in two hundred
 _WIDEST_GAP = 0.6  # between the ends, as a share of the width, for a loop to be considered
 
 

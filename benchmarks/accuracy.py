@@ -1,0 +1,83 @@
+"""Accuracy beside PCA and the peers, on simulated curves and on any real tables with a known order.
+
+    python benchmarks/accuracy.py [FOLDER]
+
+FOLDER holds NAME.csv.gz files, each with a `truth` column, and an index.json that lists each one's
+`name`, `topology` ("closed" for a cycle) and `standardize`. An entry's `peers` are printed beside ours.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from peers import elpigraph_positions, has_elpigraph, has_princurve, princurve_fit
+from scipy.stats import rankdata, spearmanr
+
+from subcurve import PrincipalCurve, SubspaceCurve, datasets
+
+
+def order(position, truth, closed):
+    """Rank agreement from 0 to 1, ignoring direction and a loop's origin."""
+    if not closed:
+        return abs(spearmanr(np.ravel(position), truth)[0])
+    ours, theirs = (np.exp(2j * np.pi * rankdata(values) / len(truth)) for values in (position, truth))
+    return max(abs(np.mean(ours * theirs)), abs(np.mean(ours / theirs)))
+
+
+def pca_positions(X, closed):
+    scores = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[0]
+    return np.arctan2(scores[:, 1], scores[:, 0]) if closed else scores[:, 0]
+
+
+def simulated():
+    methods = {
+        "SubspaceCurve": lambda X, closed: SubspaceCurve().fit_transform(X),
+        "PrincipalCurve": lambda X, closed: PrincipalCurve().fit_transform(X),
+        "PCA": pca_positions,
+    }
+    if has_princurve():
+        methods["princurve"] = lambda X, closed: princurve_fit(X, closed)[0]
+    if has_elpigraph():
+        methods["elpigraph"] = lambda X, closed: elpigraph_positions(X)
+    records = []
+    for n_noise in (0, 12):
+        for shape in datasets.SHAPES:
+            for seed in range(3):
+                scales = np.geomspace(0.1, 5, n_noise)
+                data = datasets.make_curve(
+                    shape, 600, n_noise=n_noise, noise_scale=scales, rotate=True, random_state=seed
+                )
+                scores = {
+                    name: order(fit(data.X, data.closed), data.position, data.closed) for name, fit in methods.items()
+                }
+                records.append({"noise columns": n_noise, "shape": shape, **scores})
+    table = pd.DataFrame(records)
+    print(table.groupby(["noise columns", "shape"]).mean().round(2), end="\n\n")
+    print(table.drop(columns="shape").groupby("noise columns").mean().round(2), end="\n\n")
+
+
+def real(folder):
+    records = {}
+    for entry in json.loads((folder / "index.json").read_text()):
+        table = pd.read_csv(folder / f"{entry['name']}.csv.gz")
+        X, closed = table.drop(columns=["truth", "branch"], errors="ignore"), entry["topology"] == "closed"
+        record = records[entry["name"]] = {"rows": len(X), "columns": X.shape[1]}
+        for estimator in (SubspaceCurve, PrincipalCurve):
+            models = [
+                estimator(closed=closed or "auto", standardize=entry["standardize"], random_state=s) for s in range(5)
+            ]
+            scores = [order(model.fit_transform(X), table["truth"], closed) for model in models]
+            record[estimator.__name__] = np.mean(scores)
+            record[f"{estimator.__name__} worst"] = min(scores)
+        record.update(entry.get("peers", {}))
+    table = pd.DataFrame(records).T
+    table.loc["mean"] = table.mean()
+    print(table.round(3).to_string())
+
+
+if __name__ == "__main__":
+    simulated()
+    if len(sys.argv) > 1:
+        real(Path(sys.argv[1]))
