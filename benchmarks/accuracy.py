@@ -54,8 +54,28 @@ def simulated():
                 }
                 records.append({"noise columns": n_noise, "shape": shape, **scores})
     table = pd.DataFrame(records)
-    print(table.groupby(["noise columns", "shape"]).mean().round(2), end="\n\n")
+    print(table.groupby(["noise columns", "shape"]).mean().round(2).to_string(), end="\n\n")
     print(table.drop(columns="shape").groupby("noise columns").mean().round(2), end="\n\n")
+
+
+def honesty():
+    noises = {
+        "normal": lambda rng, shape: rng.normal(size=shape),
+        "uniform": lambda rng, shape: rng.random(shape),
+        "heavy-tailed": lambda rng, shape: rng.standard_t(3, shape),
+        "skewed": lambda rng, shape: rng.exponential(size=shape),
+    }
+    for name, noise in noises.items():
+        for shape in [(50, 3), (500, 6), (100, 200)]:
+            rngs = map(np.random.default_rng, range(25))
+            tables = (noise(rng, shape) @ rng.normal(size=(shape[1], shape[1])) for rng in rngs)
+            print(f"{name} noise {shape}: {sum(SubspaceCurve().fit(X).curved_ for X in tables)} of 25 called curved")
+    for name, (trace, _, closed) in datasets.SHAPES.items():
+        data = datasets.make_curve(name, 2000, n_noise=3, random_state=1)
+        model, clean = SubspaceCurve().fit(data.X), trace(data.position) @ data.components
+        truth, (low, high) = model.transform(clean)[:, 0], model.position_interval(data.X).T
+        offset = (truth - low) % model.length_ if closed else truth - low
+        print(f"{name}: 90% intervals cover {np.mean((offset >= 0) & (offset <= high - low)):.1%}")
 
 
 def real(folder):
@@ -79,5 +99,6 @@ def real(folder):
 
 if __name__ == "__main__":
     simulated()
+    honesty()
     if len(sys.argv) > 1:
         real(Path(sys.argv[1]))

@@ -48,9 +48,12 @@ def use(path, X):
             raise
         return "refused"
     with warnings.catch_warnings(action="ignore"):  # Absurd but finite numbers may overflow.
-        model.transform(X)
-        for name in ("project", "score", "position_interval", "reconstruction_error"):
-            getattr(model, name, len)(X)
+        try:
+            for name in ("transform", "project", "score", "position_interval", "reconstruction_error"):
+                getattr(model, name, len)(X)
+        except ValueError as error:
+            if "too large to work with" not in str(error):
+                raise
     return "loaded"
 
 

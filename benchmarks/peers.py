@@ -18,7 +18,10 @@ arguments <- commandArgs(TRUE)
 X <- matrix(readBin(arguments[1], "double", file.size(arguments[1]) / 8), as.integer(arguments[2]), byrow = TRUE)
 loadNamespace("princurve")
 smoother <- if (arguments[3] == "True") "periodic_lowess" else "smooth_spline"
-seconds <- system.time(fit <- princurve::principal_curve(X, smoother = smoother, maxit = as.integer(arguments[4])))
+points <- if (nrow(X) >= 1000) 100 else FALSE  # Without this, its time is quadratic in the rows.
+seconds <- system.time(
+  fit <- princurve::principal_curve(X, smoother = smoother, maxit = as.integer(arguments[4]), approx_points = points)
+)
 writeBin(c(seconds[["elapsed"]], as.numeric(fit$lambda)), arguments[1])
 """
 

@@ -82,11 +82,11 @@ def scaling():
 
 def features():
     for n_rows in (500, 10**6):
-        data, print_size = datasets.make_curve("arc", n_rows, n_noise=8), f"{n_rows:,} x 10"
+        data, size = datasets.make_curve("arc", n_rows, n_noise=8), f"{n_rows:,} x 10"
         X, model = data.X, SubspaceCurve().fit(data.X)
         with tempfile.TemporaryDirectory() as folder:
             for label, call in features_of(model, data, Path(folder)).items():
-                show(f"{label}, {print_size}", seconds(call))
+                show(f"{label}, {size}", seconds(call))
     for n_jobs in (1, 2):
         rate = len(X) / seconds(model.set_params(n_jobs=n_jobs).transform, X)
         show(f"transform, {n_jobs} thread(s)", rate / 1e6, "million rows/s")

@@ -77,10 +77,8 @@ def _choices(name: str, value: Any, least: float, most: float, whole: bool = Fal
     if is_auto(value):
         return None
     values = list(value) if isinstance(value, list | tuple | range) or np.ndim(value) == 1 else [value]
-    kind = Integral if whole else Real
-    if not values or not all(
-        isinstance(v, kind) and not isinstance(v, bool) and least <= float(v) <= most for v in values
-    ):
+    kind: Any = Integral if whole else Real
+    if not values or not all(isinstance(v, kind) and not isinstance(v, bool) and least <= v <= most for v in values):
         limits = "above 0" if least < 1 else f"from {least:g} to {most:g}"
         raise ValueError(
             f'{name} must be "auto", a {"whole " * whole}number {limits}, or a list of them; got {value!r}.'

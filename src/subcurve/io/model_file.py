@@ -160,6 +160,8 @@ def _saved_model(document: Fields) -> SavedModel:
 def _linear(fit: Fields, n_columns: int | None) -> LinearMap:
     centre = fit.array("centre", n_columns)
     frame = Frame(centre, fit.array("scale", len(centre), positive=True))
+    if frame.scale.min(initial=1) < 1e-200:
+        raise ValueError("field scale is too small to divide by")
     return LinearMap(frame, fit.positive("unit"), fit.array("components", None, len(centre)))
 
 

@@ -17,6 +17,7 @@ from subcurve.procedures.study import SEARCH_ROWS, Settings, Study
 from subcurve.search.axes import LEADING_DIMS, MAX_CURVE_DIMS, supported_dims
 from subcurve.search.starts import named_start
 from subcurve.selection import held_out
+from subcurve.selection.candidates import rival_price
 from subcurve.selection.shape import Shape, choose_df, choose_start, choose_topology, tour_df
 from subcurve.selection.verdict import records, verdict_on
 from subcurve.smoothing import smoother_weights
@@ -60,11 +61,15 @@ def open_with(cloud: Cloud, settings: Settings) -> Opening:
     if settings.dfs and settings.dfs[-1] < rungs[-1]:
         rungs = [df for df in rungs if df < settings.dfs[-1]] + [settings.dfs[-1]]
     # A bend shows best in the axes that it occupies, and few rows cannot show it in more.
-    shapes = []
+    shown = []
     for n_dims in sorted({min(k, cloud.n_dims) for k in LEADING_DIMS}):
         inside = cloud.leading(n_dims)
-        shapes.append(choose_df(choose_start(inside, settings.init, rungs, closed, 1.0, rng)[0], inside, settings.dfs))
-    shape = max((shape for shape in shapes if shape.is_curved), key=lambda shape: shape.merit, default=shapes[-1])
+        fit, is_route = choose_start(inside, settings.init, rungs, closed, 1.0, rng)
+        shape = choose_df(fit, inside, settings.dfs)
+        if shape.is_curved:
+            price = rival_price("route" if is_route else "leading", shape.gain(shape.chosen)[0], n_dims)
+            shown.append((shape.merit - price, shape))
+    shape = max(shown, key=lambda entry: entry[0])[1] if shown else shape
     if settings.closed is None and not cloud.pins:
         shape = choose_topology(shape, settings.dfs)
     fit = shape.chosen.fit

@@ -180,7 +180,7 @@ def _background(axes: Array, variances: Array, total: float, size: float) -> Bac
     """Probabilistic PCA, with the variances that new rows will have.
 
     With few rows for the columns, an axis is partly fitted to their noise. The spiked covariance
-    model (Paul 2007) says how much of its variance is real; the remainder belongs to the other directions.
+    model says how much of its variance is real; the remainder belongs to the other directions.
     """
     n_columns, n_axes = axes.shape
     if size >= 4 * n_axes and n_axes < MAX_AXES:
