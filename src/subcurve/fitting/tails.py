@@ -6,7 +6,7 @@ from subcurve.arrays import Array, squared_norms
 from subcurve.geometry.polyline import Polyline
 
 _LEAST_ROWS = 3  # to support one step
-_LEAST_STEPS = 3  # to be a tail, and not the noise at the end of the curve
+_LEAST_STEPS = 2  # to be a tail, and not the noise at the end of the curve
 _ANCHORS = 6
 _CONTRAST = 3  # rows on the trail for each one beside it
 

@@ -1,5 +1,7 @@
 """Refit the chosen curve and its subspace to the whole sample."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from subcurve.arrays import Array, orthonormal
@@ -21,7 +23,13 @@ def polish(study: Study, settings: Settings, reader: Array, fit: CurveFit, verdi
     fit, reader, loadings = _settle_subspace(fit, whole.subset(study.typical), reader)
     inside = whole.mapped(reader)
     head = inside.subset(slice(2 * SEARCH_ROWS))
-    fit = settled = em.refine(fit, head, settings.max_iter - 1)
+    fit = em.refine(fit, head, settings.max_iter - 1)
+    if fit.roundness == 0:
+        # Noise along a straight stretch is hard to measure, so take it to be round unless BIC objects.
+        round_fit = em.refine(replace(fit, roundness=1.0), head, settings.max_iter - 1)
+        allowance = (head.n_dims * (head.n_dims + 1) / 2 - 1) * np.log(head.size) / 2 / head.size
+        fit = round_fit if round_fit.log_likelihood > fit.log_likelihood - allowance else fit
+    settled = fit
     if len(inside) > len(head):
         fit = em.refine(fit, inside, _WHOLE_SAMPLE_STEPS)
     mixture = em.for_new_rows(em.free_noise(fit.mixture, head, 3 if fit.roundness else 0), inside, fit.df)
