@@ -99,7 +99,7 @@ def _leading(space: SearchSpace, settings: Settings) -> Iterator[Judged]:
 def _hidden(space: SearchSpace, settings: Settings) -> Iterator[Judged]:
     for candidate in finalists(space, settings):
         inside = space.cloud.mapped(candidate.reader)
-        baseline = baseline_density(inside) + chance_gain(space.cloud, inside.n_dims)
+        baseline = baseline_density(inside, candidate.fit.mixture.noise) + chance_gain(space.cloud, inside.n_dims)
         shape = choose_df(candidate.fit, inside, settings.dfs, baseline)
         yield _judged("hidden", space.cloud, candidate.reader, shape)
 

@@ -67,7 +67,7 @@ class _Screen:
         fit, basis = subspace.turn(fit, white, basis)
         inside = white.mapped(basis).subset(slice(SEARCH_ROWS))
         fit = em.refine(fit, inside, 2)
-        gain = fit.log_likelihood - inside.held_shares @ baseline_density(inside, thorough=False)
+        gain = fit.log_likelihood - inside.held_shares @ baseline_density(inside, fit.mixture.noise, thorough=False)
         gain -= chance_gain(white, inside.n_dims) + (inside.n_dims - 1) * df / white.size / 2
         return appraise("hidden", self.space.cloud.subset(slice(SEARCH_ROWS)), self.whitening @ basis, fit, gain)
 

@@ -6,6 +6,8 @@ from scipy.special import chdtri
 from subcurve.arrays import Array, orthonormal
 
 _KURTOSIS_STEPS = 3
+_FLAT_WEIGHT = 24 / (16 * 3**0.5 - 27)
+_SKEW_WEIGHT = 36 / (8 * 3**0.5 - 9)
 _SPAN = 2.2  # standard deviations each side over which dependence is measured
 _RIDGE = 0.02  # keeps the small wobble within the levels of a discrete direction from counting
 
@@ -52,8 +54,14 @@ def _fixed_point(points: Array, shares: Array, directions: Array, by_kurtosis: b
     squares = values * values
     if by_kurtosis:
         return (points.T * shares) @ (values * squares) - 3 * directions
+    # Climb Hyvarinen's estimate of negentropy: one bounded term for flatness and one for skew.
     bell = np.exp(-0.5 * squares)
-    return (points.T * shares) @ (values * bell) - directions * (shares @ bell - shares @ (squares * bell))
+    odd = values * bell
+    even = bell - squares * bell
+    flat, skew = _FLAT_WEIGHT * (0.5**0.5 - shares @ bell), _SKEW_WEIGHT * (shares @ odd)
+    slope = flat * (shares @ even) + skew * (shares @ (odd * (squares - 3)))
+    moved = (points.T * shares) @ (flat * odd + skew * even) - directions * slope
+    return moved / np.sqrt(np.linalg.norm(moved, axis=0) + 1e-30)
 
 
 def count_waves(size: float) -> int:

@@ -23,13 +23,18 @@ _N_BINS = 512
 _BANDWIDTHS = em.RESOLUTION * 2.0 ** np.arange(5)
 
 
-def baseline_density(cloud: Cloud, thorough: bool = True) -> Array:
-    """Log density of the held-out rows under the best straight model."""
+def baseline_density(cloud: Cloud, noise: Array, thorough: bool = True) -> Array:
+    """Log density of the held-out rows under the best straight model.
+
+    The axes of a rival curve's `noise` are tried too: a curve finds the exact direction of a discrete
+    column, where ICA only comes close, and would otherwise take the credit for its levels.
+    """
     n_dims, metric = cloud.n_dims, whitener(cloud.covariance)
     white = cloud.mapped(metric.T, cloud.shares @ cloud.points)
     starts = [np.eye(n_dims), orthonormal(np.eye(n_dims) + np.sin(np.arange(n_dims**2)).reshape(n_dims, -1))]
     bases = [unmix(white.points, white.shares, start, 12) for start in starts[: 1 + thorough]]
     bases += [sharpen(white.points, white.shares, basis) for basis in bases]
+    bases.append(np.linalg.eigh(metric @ noise @ metric.T)[1])
     # The axes were fitted to the rows that judge them, unless those are validation rows (AIC).
     leak = n_dims * (n_dims + 3) / 2 / cloud.size if cloud.validation is None else 0
     densities = [

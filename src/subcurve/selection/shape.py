@@ -130,7 +130,12 @@ def choose_df(fit: CurveFit, cloud: Cloud, dfs: Sequence[float] | None, baseline
     """The trial of most merit, among those that show a bend if any does."""
     rungs = dfs or ((LINE_DF,) if cloud.pins else ()) + held_out.default_dfs(cloud.size)
     trials = held_out.try_dfs(fit, cloud, rungs, all_of_them=dfs is not None or bool(cloud.pins))
-    shape = Shape(cloud, baseline_density(cloud) if baseline is None else baseline, trials, trials[0])
+    shape = Shape(
+        cloud,
+        baseline_density(cloud, held_out.best_trial(trials).fit.mixture.noise) if baseline is None else baseline,
+        trials,
+        trials[0],
+    )
     bent = list(filter(shape.shows_bend, trials))
     best = held_out.best_trial(bent or trials)
     if cloud.pins and not bent:  # It cannot fall back on the first axis, so make it as straight as it may be.
