@@ -64,6 +64,7 @@ def honesty():
         "uniform": lambda rng, shape: rng.random(shape),
         "heavy-tailed": lambda rng, shape: rng.standard_t(3, shape),
         "skewed": lambda rng, shape: rng.exponential(size=shape),
+        "count": lambda rng, shape: rng.poisson(1, shape),
     }
     for name, noise in noises.items():
         for shape in [(50, 3), (500, 6), (100, 200)]:

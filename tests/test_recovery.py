@@ -43,6 +43,8 @@ NUISANCES = {
     "uniform": lambda rng, n: rng.uniform(-2, 2, (n, 4)),
     "skewed": lambda rng, n: rng.lognormal(size=(n, 4)),
     "shared heavy tails": lambda rng, n: rng.normal(size=(n, 4)) / np.sqrt(rng.chisquare(4, (n, 1)) / 4),
+    "counts": lambda rng, n: rng.poisson(1, (n, 4)),
+    "exponential": lambda rng, n: rng.exponential(size=(n, 4)),
     "batches": lambda rng, n: rng.normal(size=(n, 4)) + [9, 0, 0, 0] * rng.integers(2, size=(n, 1)),
     "yes or no": lambda rng, n: 4.0 * (rng.random((n, 4)) < 0.4) + [0, 0, 1, 1] * rng.normal(size=(n, 4)),
 }

@@ -48,16 +48,16 @@ class TableTransformer(TransformerMixin, BaseEstimator):
         groups : array of shape (n_rows,), optional
             Labels, such as donors, whose rows cross-validation holds out together.
         """
-        self._fit(X, sample_weight, X_val, groups)
+        self._fit(X, sample_weight, X_val, groups, stacklevel=3)
         return self
 
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None, groups: Any = None
     ) -> Any:
         """As `fit` and then `transform`, but a data frame is converted only once."""
-        return self._transform(self._fit(X, sample_weight, X_val, groups))
+        return self._transform(self._fit(X, sample_weight, X_val, groups, stacklevel=4))
 
-    def _fit(self, X: Any, sample_weight: Any, X_val: Any, groups: Any) -> Rows:
+    def _fit(self, X: Any, sample_weight: Any, X_val: Any, groups: Any, stacklevel: int) -> Rows:
         settings = self._settings()
         self.__dict__.pop("_state", None)  # A failed fit must not leave the last one under new column names.
         inputs = self._inputs(self._rows(X, reset=True), sample_weight, X_val, groups)
@@ -70,7 +70,7 @@ class TableTransformer(TransformerMixin, BaseEstimator):
             self._state = self._fit_study(study, settings)
         if not self.converged_:
             message = f"The fit had not settled after max_iter={self.max_iter} rounds. Raise max_iter, or lower df."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
         return inputs.rows
 
     def save(self, path: StrPath) -> None:

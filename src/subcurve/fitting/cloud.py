@@ -45,6 +45,11 @@ class Cloud:
     def covariance(self) -> Array:
         return mean_and_covariance(self.points, self.weights)[1]
 
+    @cached_property
+    def normal_likelihood(self) -> float:
+        """The mean log density of the rows under their own normal distribution."""
+        return -0.5 * float(np.linalg.slogdet(2 * np.pi * np.e * self.covariance)[1])
+
     def mapped(self, matrix: Array, origin: Array | float = 0.0) -> "Cloud":
         """The same rows in the coordinates (point - origin) @ matrix."""
         pins = {end: (pin - origin) @ matrix for end, pin in self.pins.items()}

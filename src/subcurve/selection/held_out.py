@@ -18,6 +18,7 @@ LEAST_LOOP_DF = 3.0
 # Any longer curve explains a wide cloud a little better, just by filling it. So e times the df
 # has to make the cloud this much thinner in each direction across the curve.
 DF_PRICE = 0.075
+_THIN = 0.75  # nats over a normal, in each direction, past which the price fades: there is no cloud to fill
 _FREE_DF = 6.0  # Enough for one smooth bend, too few to fill a cloud.
 _PATIENCE = 0.03
 _FOLD_STEPS = 3
@@ -31,10 +32,11 @@ _WIDEST_GAP = 0.6  # between the ends, as a share of the width, for a loop to be
 
 @dataclass(frozen=True)
 class Trial:
-    """A fit with the log density of each held-out row. `merit` is their mean, less the price of its df."""
+    """A fit with the log density of each held-out row. `merit` is their mean, less the `price` of its df."""
 
     fit: CurveFit
     density: Array
+    price: float
     merit: float
 
 
@@ -59,11 +61,10 @@ def held_out_density(fit: CurveFit, cloud: Cloud) -> Array:
 
 def judge(fit: CurveFit, cloud: Cloud) -> Trial:
     density = held_out_density(fit, cloud)
-    return Trial(fit, density, float(cloud.held_shares @ density) - df_price(fit))
-
-
-def df_price(fit: CurveFit) -> float:
-    return DF_PRICE * (len(fit.mixture.noise) - 1) * math.log(max(fit.df / _FREE_DF, 1))
+    likelihood = float(cloud.held_shares @ density)
+    thinness = max((likelihood - cloud.normal_likelihood) / (cloud.n_dims - 1) / _THIN, 1)
+    price = DF_PRICE * (cloud.n_dims - 1) * math.log(max(fit.df / _FREE_DF, 1)) / thinness**2
+    return Trial(fit, density, price, likelihood - price)
 
 
 def mean_and_error(values: Array, cloud: Cloud) -> tuple[float, float]:

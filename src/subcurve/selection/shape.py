@@ -51,7 +51,7 @@ def choose_start(
     for df in rungs[1:]:  # Loosening the curve by stages keeps it to the broad sweep of the data.
         loosened = em.refine(loosened, cloud, plain_steps, df)
     quality, route = best_route(cloud, [None, whitening_view(cloud)], dfs[-1], closed, roundness, rng, route_steps)
-    gain = max(route.log_likelihood + 0.5 * np.linalg.slogdet(2 * np.pi * np.e * cloud.covariance)[1], 0)
+    gain = max(route.log_likelihood - cloud.normal_likelihood, 0)
     quality -= ROUTE_PRICE * (cloud.n_dims - 1) * math.exp(-2 * gain / (cloud.n_dims - 1))
     if quality > loosened.log_likelihood or quality > loosened.log_likelihood - order_price(loosened, cloud):
         return route, True
@@ -113,7 +113,7 @@ class Shape:
 
     def shows_bend(self, trial: Trial) -> bool:
         gain, error = self.gain(trial)
-        return gain > max(_STANDARD_ERRORS * error, _LEAST_EVIDENCE / self.cloud.size, held_out.df_price(trial.fit))
+        return gain > max(_STANDARD_ERRORS * error, _LEAST_EVIDENCE / self.cloud.size, trial.price)
 
     @property
     def is_curved(self) -> bool:
@@ -122,8 +122,7 @@ class Shape:
     @property
     def merit(self) -> float:
         """For choosing how many leading axes to use: the chosen trial's gain, less its prices."""
-        fit = self.chosen.fit
-        return self.gain(self.chosen)[0] - held_out.df_price(fit) - order_price(fit, self.cloud)
+        return self.gain(self.chosen)[0] - self.chosen.price - order_price(self.chosen.fit, self.cloud)
 
 
 def choose_df(fit: CurveFit, cloud: Cloud, dfs: Sequence[float] | None, baseline: Array | None = None) -> Shape:
