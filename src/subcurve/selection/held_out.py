@@ -18,7 +18,7 @@ LEAST_LOOP_DF = 3.0
 # Any longer curve explains a wide cloud a little better, just by filling it. So e times the df
 # has to make the cloud this much thinner in each direction across the curve.
 DF_PRICE = 0.075
-_THIN = 0.75  # nats over a normal, in each direction, past which the price fades: there is no cloud to fill
+_THIN = 0.75  # nats over a normal, for each direction across the curve
 _FREE_DF = 6.0  # Enough for one smooth bend, too few to fill a cloud.
 _PATIENCE = 0.03
 _FOLD_STEPS = 3
@@ -27,6 +27,7 @@ _FOLD_STEPS = 3
 _LEAK = 0.3
 _RUNG_STEPS = 10
 _GAP_SURPRISE = 5.3  # one chance in two hundred
+_LONGEST_WIDE_LOOP = 4.0  # times the width; a circle is pi
 _WIDEST_GAP = 0.6  # between the ends, as a share of the width, for a loop to be considered
 
 
@@ -62,9 +63,15 @@ def held_out_density(fit: CurveFit, cloud: Cloud) -> Array:
 def judge(fit: CurveFit, cloud: Cloud) -> Trial:
     density = held_out_density(fit, cloud)
     likelihood = float(cloud.held_shares @ density)
-    thinness = max((likelihood - cloud.normal_likelihood) / (cloud.n_dims - 1) / _THIN, 1)
-    price = DF_PRICE * (cloud.n_dims - 1) * math.log(max(fit.df / _FREE_DF, 1)) / thinness**2
+    price = (
+        DF_PRICE * (cloud.n_dims - 1) * math.log(max(fit.df / _FREE_DF, 1)) / max(_thinness(likelihood, cloud), 1) ** 2
+    )
     return Trial(fit, density, price, likelihood - price)
+
+
+def _thinness(likelihood: float, cloud: Cloud) -> float:
+    """Above 1, the rows lie so close to the curve that there is no cloud to fill."""
+    return (likelihood - cloud.normal_likelihood) / (cloud.n_dims - 1) / _THIN
 
 
 def mean_and_error(values: Array, cloud: Cloud) -> tuple[float, float]:
@@ -97,8 +104,10 @@ def closed_up(fit: CurveFit, cloud: Cloud) -> CurveFit | None:
     # Ends may overlap, so leave a little of each out of the loop.
     cut = max(len(fit.curve.vertices) // 25, 1)
     whitened = fit.curve.vertices @ fit.mixture.metric.T
-    gap = np.linalg.norm(whitened[0] - whitened[-1])
-    if fit.df < LEAST_LOOP_DF or gap > _WIDEST_GAP * pdist(whitened).max():
+    gap, width = np.linalg.norm(whitened[0] - whitened[-1]), pdist(whitened).max()
+    # A curve that winds through a wide cloud may end near its start by chance.
+    winds = Polyline(whitened, False).length > _LONGEST_WIDE_LOOP * width
+    if fit.df < LEAST_LOOP_DF or gap > _WIDEST_GAP * width or (winds and _thinness(fit.log_likelihood, cloud) < 1):
         return None
     loop = em.around(Polyline(fit.curve.vertices[cut:-cut], True), fit.mixture.noise, cloud, fit.df)
     return em.refine(CurveFit(loop, fit.df, fit.roundness), cloud, _RUNG_STEPS)
