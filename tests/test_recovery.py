@@ -6,6 +6,8 @@ from scipy.linalg import subspace_angles
 from support import CURVES, arc, order, points_along, rotation
 
 from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, datasets
+from subcurve.fitting.tails import follow_tail
+from subcurve.geometry.polyline import Polyline
 
 
 def angle(components, truth):
@@ -143,6 +145,13 @@ def test_thin_tail_is_followed(estimator, bend):
     projection = estimator.fit(np.vstack([X, tail])).project(tail)
     assert np.quantile(projection.distance, 0.9) < 0.15
     assert order(projection.position, along) > 0.98
+
+
+def test_trail_does_not_cross_between_the_noisy_ends_of_an_arc():
+    data = datasets.make_curve("arc", 1000)
+    curve = Polyline(data.curve, False)
+    strays = np.repeat([[1, -0.4], [0.4, -1]], 20, axis=0) + np.random.default_rng(0).normal(0, 0.02, (40, 2))
+    assert follow_tail(curve, np.eye(2), data.X, strays, 0.38) is curve
 
 
 @pytest.mark.parametrize("estimator", CURVES)

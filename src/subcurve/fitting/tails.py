@@ -7,6 +7,7 @@ from subcurve.geometry.polyline import Polyline
 
 _LEAST_ROWS = 3  # to support one step
 _LEAST_STEPS = 2  # to be a tail, and not the noise at the end of the curve
+_CLEARANCE = 1.5  # radii from the curve that a tail must reach; the edge of the noise lies just past one
 _ANCHORS = 6
 _CONTRAST = 3  # rows on the trail for each one beside it
 
@@ -24,10 +25,17 @@ def follow_tail(curve: Polyline, metric: Array, body: Array, strays: Array, radi
         last = int(np.searchsorted(white.arc, white.length - back * radius, side="right")) - 1
         if last < len(white.arc) // 2:
             break
-        steps = _walk(white.vertices[last], white.vertices[last] - white.vertices[last - 1], points @ metric.T, radius)
-        new_steps = [len(rows) for rows in steps if np.median(rows) >= len(body)]
-        if len(new_steps) >= _LEAST_STEPS and (followed := sum(new_steps)) > most:
-            trail = [points[rows].mean(axis=0) for rows in steps]
+        tip = white.vertices[last]
+        steps = _walk(tip, tip - white.vertices[last - 1], points @ metric.T, radius)
+        is_new = [np.median(rows) >= len(body) for rows in steps]
+        if sum(is_new) < _LEAST_STEPS:
+            continue
+        # Stop where the trail meets the body again, or the curve would run along itself.
+        first_new = is_new.index(True)
+        steps = steps[: [*is_new, False].index(False, first_new)]
+        trail = np.array([points[rows].mean(axis=0) for rows in steps])
+        followed = sum(map(len, steps[first_new:]))
+        if followed > most and white.project(trail @ metric.T)[1].max() > (_CLEARANCE * radius) ** 2:
             best, most = Polyline(np.vstack([curve.vertices[: last + 1], trail]), False), followed
     return best
 
