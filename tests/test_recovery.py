@@ -150,8 +150,8 @@ def test_thin_tail_is_followed(estimator, bend):
 def test_trail_does_not_cross_between_the_noisy_ends_of_an_arc():
     data = datasets.make_curve("arc", 1000)
     curve = Polyline(data.curve, False)
-    strays = np.repeat([[1, -0.4], [0.4, -1]], 20, axis=0) + np.random.default_rng(0).normal(0, 0.02, (40, 2))
-    assert follow_tail(curve, np.eye(2), data.X, strays, 0.38) is curve
+    strays = np.repeat([[1, -0.47], [0.47, -1]], 20, axis=0) + np.random.default_rng(0).normal(0, 0.02, (40, 2))
+    assert follow_tail(curve, np.eye(2), data.X, strays, 0.45) is curve
 
 
 @pytest.mark.parametrize("estimator", CURVES)

@@ -34,7 +34,7 @@ def without_bystanders(cloud: Cloud, least_dims: int) -> SearchSpace:
     white = cloud.mapped(matrix, cloud.shares @ cloud.points)
     size, n_dims = white.size, white.n_dims
     unmixed = non_gaussian_directions(white.points, white.shares)
-    from_normal = marginal_densities(white, unmixed) @ white.held_shares + np.log(2 * np.pi * np.e) / 2
+    from_normal = marginal_densities(white, unmixed) @ white.held_shares + (np.log(2 * np.pi) + 1) / 2
     # A direction picked from many looks the less normal, the fewer rows there are for each.
     aside = from_normal > _FAR_FROM_NORMAL + 5 * n_dims / size
     if aside.any():
