@@ -12,7 +12,12 @@ import numba
 Function = TypeVar("Function", bound=Callable)
 
 # Reordering sums lets loops use vector instructions; NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+    "inline": "always",  # Otherwise a callee rounds differently when fresh than when loaded from the cache.
+}
 
 
 def kernel(function: Function) -> Function:

@@ -147,7 +147,7 @@ def _noise(assignment: Assignment, nodes: Array, cloud: Cloud, roundness: float)
 def _floored(noise: Array, cloud: Cloud) -> Array:
     """Raise the noise only where it is below `RESOLUTION`: a floor that was added would pile up step by step."""
     variances = cloud.covariance.diagonal()
-    spread = np.sqrt(variances + 1e-10 * variances.max())
+    spread = np.sqrt(variances + 1e-10 * variances.max() + 1e-60)
     scale = spread[:, None] * spread
     values, vectors, _ = lapack.dsyev(noise / scale)
     return noise if values[0] >= RESOLUTION**2 else (vectors * np.maximum(values, RESOLUTION**2)) @ vectors.T * scale
