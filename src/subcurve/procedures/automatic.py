@@ -12,11 +12,10 @@ from subcurve.procedures.polish import polish
 from subcurve.procedures.screening import finalists
 from subcurve.procedures.study import SEARCH_ROWS, Settings, Study
 from subcurve.search.axes import LEADING_DIMS, supported_dims
-from subcurve.selection import held_out
 from subcurve.selection.baseline import baseline_density
 from subcurve.selection.bystanders import SearchSpace, without_bystanders
 from subcurve.selection.candidates import PLANE_PRICE, Candidate, appraise, unbeaten
-from subcurve.selection.shape import Shape, chance_gain, choose_df, choose_start, choose_topology, tour_df
+from subcurve.selection.shape import Shape, chance_gain, choose_df, choose_start, choose_topology, start_dfs
 from subcurve.selection.verdict import records, verdict_on
 
 _LEADING_ROUNDNESS = 0.5
@@ -88,7 +87,7 @@ def _is_shown(candidate: Judged, space: SearchSpace) -> bool:
 def _leading(space: SearchSpace, settings: Settings) -> Iterator[Judged]:
     """Curves in the first few principal axes, where most real tables have theirs."""
     head, rng = space.cloud.subset(slice(SEARCH_ROWS)), settings.rng()
-    rungs = [df for df in held_out.DF_LADDER if df <= tour_df(head.size)]
+    rungs = start_dfs(head.size)
     for n_dims in sorted({min(k, len(space.variances)) for k in settings.n_dims or LEADING_DIMS} - {1}):
         reader = space.axes[:, :n_dims]
         inside = head.mapped(reader)

@@ -86,8 +86,9 @@ def _sigmas(study: Study, settings: Settings) -> list[float]:
 
 
 def _climb(study: Study, settings: Settings, cloud: Cloud, sigma: float, starts: list[Array]) -> KernelFit:
+    width = float(np.float32(sigma / study.census.unit**2))  # Rounded like the cloud, and for the same reason.
     value, basis, n_iter, converged = kernel_criterion.maximise(
-        cloud.points, cloud.shares, float(np.float32(sigma / study.census.unit**2)), starts, settings.max_iter
+        cloud.points, cloud.shares, width, starts, settings.max_iter
     )
     # Within the subspace, use its principal axes, so that the coordinates do not depend on the start.
     return KernelFit(basis @ own_axes(cloud.points @ basis, cloud.weights), sigma, value, n_iter, converged)

@@ -16,9 +16,8 @@ from subcurve.procedures.finish import build_model, insists_on_curve, straight_l
 from subcurve.procedures.study import SEARCH_ROWS, Settings, Study
 from subcurve.search.axes import LEADING_DIMS, MAX_CURVE_DIMS, supported_dims
 from subcurve.search.starts import named_start
-from subcurve.selection import held_out
 from subcurve.selection.candidates import rival_price
-from subcurve.selection.shape import Shape, choose_df, choose_start, choose_topology, tour_df
+from subcurve.selection.shape import Shape, choose_df, choose_start, choose_topology, start_dfs
 from subcurve.selection.verdict import records, verdict_on
 from subcurve.smoothing import smoother_weights
 
@@ -57,7 +56,7 @@ def open_with(cloud: Cloud, settings: Settings) -> Opening:
             return Opening(named_start(cloud, settings.init, closed, rng), df, closed)
         fit, _ = choose_start(cloud.subset(slice(_SCREEN_ROWS)), "auto", [min(df, 32)], closed, 1.0, rng)
         return Opening(fit.place(cloud.points), df, closed)
-    rungs = [df for df in held_out.DF_LADDER if df <= tour_df(cloud.size)]
+    rungs = start_dfs(cloud.size)
     if settings.dfs and settings.dfs[-1] < rungs[-1]:
         rungs = [df for df in rungs if df < settings.dfs[-1]] + [settings.dfs[-1]]
     # A bend shows best in the axes that it occupies, and few rows cannot show it in more.

@@ -16,7 +16,7 @@ from subcurve.search.starts import named_start
 from subcurve.selection.baseline import baseline_density
 from subcurve.selection.bystanders import SearchSpace
 from subcurve.selection.candidates import Candidate, appraise, unbeaten
-from subcurve.selection.shape import SCREEN_STEPS, best_route, chance_gain, tour_df
+from subcurve.selection.shape import SCREEN_STEPS, best_route, chance_gain, start_dfs
 
 _ROUNDS = 2
 
@@ -57,7 +57,7 @@ class _Screen:
 
     def fit(self, basis: Array) -> Candidate:
         white, init, closed = self.white, self.settings.init, bool(self.settings.closed)
-        inside, df = white.mapped(basis), tour_df(white.size)
+        inside, df = white.mapped(basis), start_dfs(white.size)[-1]
         if init == "auto":
             own_units = np.linalg.qr(basis * np.sqrt(self.space.variances)[:, None])[1].T
             head = inside.subset(slice(SEARCH_ROWS // 2))

@@ -13,7 +13,7 @@ from subcurve.fitting.cloud import Cloud
 from subcurve.fitting.em import CurveFit
 from subcurve.geometry.polyline import Polyline
 
-DF_LADDER = (3.0, 4.0, 6.0, 9.0, 14.0, 21.0, 32.0, 48.0)
+_DF_LADDER = (3.0, 4.0, 6.0, 9.0, 14.0, 21.0, 32.0, 48.0)
 LEAST_LOOP_DF = 3.0
 # Any longer curve explains a wide cloud a little better, just by filling it. So e times the df
 # has to make the cloud this much thinner in each direction across the curve.
@@ -42,7 +42,7 @@ class Trial:
 
 
 def default_dfs(size: float) -> tuple[float, ...]:
-    return tuple(df for df in DF_LADDER if df <= max(size / 3, 4))
+    return tuple(df for df in _DF_LADDER if df <= max(size / 3, 4))
 
 
 def held_out_density(fit: CurveFit, cloud: Cloud) -> Array:

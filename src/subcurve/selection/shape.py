@@ -28,9 +28,9 @@ _LOOSEN_STEPS = 8
 SCREEN_STEPS = 3
 
 
-def tour_df(size: float) -> float:
-    """Enough to keep the folds of a route while starts are compared."""
-    return min(_TOUR_DF, held_out.default_dfs(size)[-1])
+def start_dfs(size: float) -> list[float]:
+    """The stages by which a start is loosened. The last is enough to keep the folds of a route."""
+    return [df for df in held_out.default_dfs(size) if df <= _TOUR_DF]
 
 
 def choose_start(
@@ -53,6 +53,7 @@ def choose_start(
     quality, route = best_route(cloud, [None, whitening_view(cloud)], dfs[-1], closed, roundness, rng, route_steps)
     gain = max(route.log_likelihood - cloud.normal_likelihood, 0)
     quality -= ROUTE_PRICE * (cloud.n_dims - 1) * math.exp(-2 * gain / (cloud.n_dims - 1))
+    # The price is never negative and takes time to work out, so it is skipped where it cannot matter.
     if quality > loosened.log_likelihood or quality > loosened.log_likelihood - order_price(loosened, cloud):
         return route, True
     return plain, False
