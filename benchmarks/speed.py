@@ -25,7 +25,7 @@ from threadpoolctl import threadpool_limits
 
 import subcurve
 from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, datasets
-from subcurve.search.kernel_criterion import top_eigenvalue
+from subcurve.classic.kernel_criterion import top_eigenvalue
 
 SCALING_PLOT = Path(__file__).parent.parent / "docs" / "images" / "scaling.png"
 

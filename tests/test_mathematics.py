@@ -15,11 +15,11 @@ from support import quick, rotation
 
 from subcurve import KernelSubspace, datasets
 from subcurve.fitting.subspace import envelope
-from subcurve.geometry.mixture import Mixture, tail_df
-from subcurve.geometry.polyline import Polyline
-from subcurve.geometry.tour import tour
-from subcurve.search.kernel_criterion import top_eigenvalue
-from subcurve.smoothing import node_sums, smooth, smoother_weights
+from subcurve.fitting.mixture import Mixture, tail_df
+from subcurve.skeleton.skeleton import Skeleton
+from subcurve.skeleton.routes import tour
+from subcurve.classic.kernel_criterion import top_eigenvalue
+from subcurve.skeleton.smoothing import node_sums, smooth, smoother_weights
 
 seeds = st.integers(0, 10**6)
 
@@ -73,7 +73,7 @@ def test_smoother_weights_give_the_same_smooth(closed):
 @given(seeds, st.integers(2, 7), st.booleans())
 def test_projection_matches_brute_force(seed, n_dims, closed):
     rng = np.random.default_rng(seed)
-    curve, points = Polyline(rng.normal(size=(9, n_dims)), closed), rng.normal(size=(300, n_dims)) * 2
+    curve, points = Skeleton(rng.normal(size=(9, n_dims)), closed), rng.normal(size=(300, n_dims)) * 2
     metric = np.eye(n_dims) + 0.2 * rng.normal(size=(n_dims, n_dims))
     share = np.linspace(0, 1, 400)[:, None, None]
     dense = ((1 - share) * curve.path[:-1] + share * curve.path[1:]).reshape(-1, n_dims)
@@ -89,7 +89,7 @@ def test_projection_matches_brute_force(seed, n_dims, closed):
 @pytest.mark.parametrize("seed", range(4))
 def test_tour_of_a_few_points_is_the_shortest(seed, closed):
     points = np.random.default_rng(seed).random((7, 2))
-    shortest = min(Polyline(points[list(route)], closed).length for route in permutations(range(7)))
+    shortest = min(Skeleton(points[list(route)], closed).length for route in permutations(range(7)))
     assert tour(points, np.ones(7), 7, closed, np.random.default_rng(0)).length == pytest.approx(shortest)
 
 
@@ -97,7 +97,7 @@ def test_tour_of_a_few_points_is_the_shortest(seed, closed):
 def test_mixture_density_and_slope_match_scipy(n_dims):
     rng = np.random.default_rng(0)
     nodes, points, root = (rng.normal(size=(n, n_dims)) for n in (5, 200, 2 * n_dims))
-    mixture = Mixture(Polyline(nodes, False), rng.dirichlet(np.ones(5)), root.T @ root)
+    mixture = Mixture(Skeleton(nodes, False), rng.dirichlet(np.ones(5)), root.T @ root)
     parts = [multivariate_t(node, mixture.noise, df=tail_df(n_dims)).pdf(points) for node in nodes]
     np.testing.assert_allclose(mixture.log_density(points), np.log(mixture.mass @ parts))
     slope = approx_fprime(points[0], lambda point: mixture.log_density(point[None])[0], 1e-6)

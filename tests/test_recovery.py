@@ -7,7 +7,7 @@ from support import CURVES, arc, order, points_along, rotation
 
 from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, datasets
 from subcurve.fitting.tails import follow_tail
-from subcurve.geometry.polyline import Polyline
+from subcurve.skeleton.skeleton import through
 
 
 def angle(components, truth):
@@ -149,7 +149,7 @@ def test_thin_tail_is_followed(estimator, bend):
 
 def test_trail_does_not_cross_between_the_noisy_ends_of_an_arc():
     data = datasets.make_curve("arc", 1000)
-    curve = Polyline(data.curve, False)
+    curve = through(data.curve)
     strays = np.repeat([[1, -0.47], [0.47, -1]], 20, axis=0) + np.random.default_rng(0).normal(0, 0.02, (40, 2))
     assert follow_tail(curve, np.eye(2), data.X, strays, 0.45) is curve
 

@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from subcurve.estimators.decomposition import CurveDecomposition
     from subcurve.estimators.kernel_subspace import KernelSubspace
     from subcurve.estimators.loading import load
+    from subcurve.estimators.tree import SubspaceTree
 
-__all__ = ["CurveDecomposition", "KernelSubspace", "PrincipalCurve", "SubspaceCurve", "load"]
+__all__ = ["CurveDecomposition", "KernelSubspace", "PrincipalCurve", "SubspaceCurve", "SubspaceTree", "load"]
 
 # Everything is imported on first use: scikit-learn alone takes a second, which `--help` cannot afford.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "KernelSubspace": "kernel_subspace",
     "PrincipalCurve": "curves",
     "SubspaceCurve": "curves",
+    "SubspaceTree": "tree",
     "load": "loading",
 }
 _SUBMODULES = ("datasets", "diagnostics", "plot", "report", "tl")

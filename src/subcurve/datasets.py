@@ -1,4 +1,4 @@
-"""Simulated curves, with the true position of every row."""
+"""Simulated curves and trees, with the true position of every row."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,6 +27,22 @@ class Simulation:
     closed: bool
     curve: Array
     components: Array
+
+
+@dataclass(frozen=True)
+class TreeSimulation:
+    """Rows scattered round a known tree.
+
+    Attributes
+    ----------
+    X : (n_rows, n_columns) the table
+    position : (n_rows,) each row's distance from the root, from 0 to 1
+    branch : (n_rows,) 0 for the trunk, and from 1 for the arms
+    """
+
+    X: Array
+    position: Array
+    branch: Array
 
 
 def _sinusoid(u: Array) -> Array:
@@ -100,6 +116,32 @@ def make_curve(
         table, components = table @ turn, components @ turn
     curve = trace(np.linspace(0, 1, 500)) @ components
     return Simulation(table, position, closed, curve, components)
+
+
+def make_tree(
+    n_samples: int = 600,
+    *,
+    n_arms: int = 2,
+    noise: float = 0.1,
+    n_noise: int = 0,
+    noise_scale: Any = 3.0,
+    random_state: Any = 0,
+) -> TreeSimulation:
+    """Rows round a trunk that splits into curved arms, each of length 2.
+
+    Parameters
+    ----------
+    n_arms : 2 gives a Y
+    noise : standard deviation round the tree
+    n_noise, noise_scale : how many columns of pure noise to add, and their standard deviation(s)
+    """
+    rng = np.random.default_rng(random_state)
+    branch, along = rng.integers(n_arms + 1, size=n_samples), rng.uniform(0, 2, n_samples)
+    heading = np.r_[np.pi, np.linspace(-1, 1, n_arms) * np.pi * (n_arms - 1) / (n_arms + 2)][branch]
+    points = along * np.exp(1j * (heading + 0.1 * along))
+    table = np.column_stack([points.real, points.imag]) + rng.normal(0, noise, (n_samples, 2))
+    table = np.hstack([table, rng.normal(size=(n_samples, n_noise)) * noise_scale])
+    return TreeSimulation(table, np.where(branch == 0, 2 - along, 2 + along) / 4, branch)
 
 
 def make_sinusoid(n_samples: int = 50, random_state: Any = 0) -> Simulation:

@@ -1,25 +1,19 @@
 """Set a fitted curve's direction, and a loop's origin, from what the user knows about some rows."""
 
-from typing import Any
-
 import numpy as np
-from scipy.stats import rankdata
 
 from subcurve.arrays import Array
 from subcurve.model import CurveModel
+from subcurve.ranks import match, unit_ranks
 
 
-def oriented(model: CurveModel, position: Array, by: Array | None, start: Any) -> CurveModel:
-    """`by` should rise along the result, and the rows `start` should be at its start."""
+def oriented(model: CurveModel, position: Array, by: Array | None, start: Array | None) -> CurveModel:
+    """`by` should rise along the result, and the rows numbered `start` should be at its start."""
     known = None if by is None else np.isfinite(by)
-    if by is not None and len(np.unique(by[known])) < 2:
-        raise ValueError("by needs at least 2 different finite values to give a direction.")
-    first = None if start is None else _pick(position, start)
+    first = None if start is None else position[start]
     if not model.curve.closed:
-        if by is not None and first is not None:
-            raise ValueError("Either by or start fixes the direction of an open curve. Give one of them.")
         if by is not None:
-            forward = np.cov(rankdata(position[known]), rankdata(by[known]))[0, 1] >= 0
+            forward = match(unit_ranks(position[known]), unit_ranks(by[known]), False)[1] > 0
         else:
             forward = first is not None and np.median(first) <= model.length / 2
         return model if forward else model.reversed()
@@ -34,20 +28,8 @@ def oriented(model: CurveModel, position: Array, by: Array | None, start: Any) -
     return model if forward else model.reversed()
 
 
-def _pick(position: Array, start: Any) -> Array:
-    try:
-        picked = np.atleast_1d(position[np.asarray(start)])
-    except IndexError as error:
-        raise ValueError(f"start must be a row number, row numbers or a boolean mask for X ({error}).") from None
-    if not picked.size:
-        raise ValueError("start selects no rows of X.")
-    return picked
-
-
 def _match_cycle(position: Array, by: Array) -> tuple[float, bool]:
     """The position at which `by` starts again, and whether it rises with position."""
-    ours, theirs = (2 * np.pi * (rankdata(values) - 0.5) / len(values) for values in (position, by))
-    along, against = np.exp(1j * (ours - theirs)).mean(), np.exp(1j * (ours + theirs)).mean()
-    forward = bool(abs(along) >= abs(against) - 1e-12)
-    rank = np.angle(along if forward else against) / (2 * np.pi) % 1 * len(position)
+    _, sign, shift = match(unit_ranks(by), unit_ranks(position), True)
+    rank, forward = shift % 1 * len(position), sign > 0
     return float(np.sort(position)[(int(rank + 0.5) - (not forward)) % len(position)]), forward

@@ -1,4 +1,4 @@
-"""Passes over all rows that find the frame, and an order of the rows that the data itself defines.
+"""Passes over all rows that find the scaler, and an order of the rows that the data itself defines.
 
 Rows are ranked by their distance from the mean. Samples, folds and starts are drawn by that rank and
 never by row number, so they ignore row order, rotation, shift and scale. Equal rows become one row
@@ -13,8 +13,9 @@ import numpy as np
 from scipy import sparse
 
 from subcurve.arrays import Array
-from subcurve.blocks.frame import Frame, NotFiniteError
 from subcurve.blocks.rows import Rows
+from subcurve.blocks.scaler import NotFiniteError, Scaler
+from subcurve.blocks.scalings import has_mixed_units, scaler_for, variance_beyond_rounding
 
 # Squared distances, in units of that of the row at the 90th percentile.
 _SUSPECT = 1e2
@@ -45,11 +46,12 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Census:
-    """In `frame` the rows have mean zero and mean square one. `unit` turns its lengths into the user's."""
+    """In `scaler` the rows have mean zero and mean square one. `unit` turns its lengths into the user's."""
 
-    frame: Frame
+    scaler: Scaler
     unit: float
     ranking: Ranking
+    standardized: bool
 
 
 def capped(weights: Array) -> Array:
@@ -60,35 +62,38 @@ def capped(weights: Array) -> Array:
     return weights
 
 
-def take_census(rows: Rows, weights: Array, standardize: bool) -> Census:
-    """Two passes; more if some rows, such as codes for a missing value, are too far out to compute with."""
+def take_census(rows: Rows, weights: Array, standardize: bool | None) -> Census:
+    """Two passes; more if some rows, such as codes for a missing value, are too far out to compute with.
+
+    If `standardize` is None, columns are scaled only where their spreads are too unlike to share a unit.
+    """
     while True:
-        frame, unit = _find_frame(rows, weights, standardize)
+        scaler, unit, standardized = _find_scaler(rows, weights, standardize)
         if unit == 0:
             raise ValueError(
                 "All rows are the same (or differ by less than 1e-150), so there is no direction to follow. "
                 "Give at least 2 distinct rows with positive weight."
             )
-        keys = rows.stack(partial(_keys, frame))
+        keys = rows.stack(partial(_keys, scaler))
         ranking = _rank(keys, weights)
         suspect = keys > _SUSPECT * _most_keys(keys, ranking)
         if not suspect[ranking.index[-1]]:
-            return Census(frame, unit, ranking)
-        inner_frame, inner_unit = _find_frame(rows, weights * ~suspect, standardize)
+            return Census(scaler, unit, ranking, standardized)
+        inner_scaler, inner_unit, _ = _find_scaler(rows, weights * ~suspect, standardize)
         if inner_unit == 0:
-            return Census(frame, unit, ranking)
-        keys = rows.stack(partial(_keys, inner_frame))
+            return Census(scaler, unit, ranking, standardized)
+        keys = rows.stack(partial(_keys, inner_scaler))
         gross = (keys > _GROSS * max(_most_keys(keys, _rank(keys, weights)), 1)) & (weights > 0)
         if not gross.any():
-            return Census(frame, unit, ranking)
+            return Census(scaler, unit, ranking, standardized)
         weights = weights * ~gross
 
 
-def rank_rows(rows: Rows, frame: Frame) -> Ranking:
-    return _rank(rows.stack(partial(_keys, frame)), np.ones(len(rows)))
+def rank_rows(rows: Rows, scaler: Scaler) -> Ranking:
+    return _rank(rows.stack(partial(_keys, scaler)), np.ones(len(rows)))
 
 
-def _find_frame(rows: Rows, weights: Array, standardize: bool) -> tuple[Frame, float]:
+def _find_scaler(rows: Rows, weights: Array, standardize: bool | None) -> tuple[Scaler, float, bool]:
     total, mean, squares = 0.0, np.zeros(rows.table.shape[1]), np.zeros(rows.table.shape[1])
     for weight, block_mean, block_squares in rows.map(_moments, weights):
         if weight > 0:
@@ -96,13 +101,8 @@ def _find_frame(rows: Rows, weights: Array, standardize: bool) -> tuple[Frame, f
             squares += block_squares + total * share * step * step
             total, mean = total + weight, mean + share * step
     variance = squares / total
-    variance[np.sqrt(variance) <= 4 * np.finfo(float).eps * np.abs(mean)] = 0  # Rounding, not spread.
-    varies = variance > 0
-    scale = np.sqrt(variance) if standardize else np.ones(len(mean))
-    unit = float(np.sqrt(varies.sum() if standardize else variance.sum()))
-    if standardize:
-        scale[~varies] = np.maximum(np.abs(mean[~varies]), 1)
-    return Frame(mean, scale * unit), unit
+    standardize = has_mixed_units(variance_beyond_rounding(mean, variance)) if standardize is None else standardize
+    return *scaler_for(mean, variance, standardize), standardize
 
 
 def _moments(block: Any, weights: Array) -> tuple[float, Array, Array]:
@@ -112,7 +112,7 @@ def _moments(block: Any, weights: Array) -> tuple[float, Array, Array]:
     # Differences from one of the rows keep their digits, and are exactly zero in a constant column.
     shift = (some_row.toarray() if sparse.issparse(block) else some_row)[0].astype(float)
     with np.errstate(over="ignore", invalid="ignore"):
-        centred = Frame(shift, ones).apply(block)
+        centred = Scaler(shift, ones).apply(block)
         step = centred.weighted_sums(weights) / (total or 1)
         squares = centred.column_squares(weights) - total * step**2
     if not squares.sum() < 1e300:
@@ -120,10 +120,10 @@ def _moments(block: Any, weights: Array) -> tuple[float, Array, Array]:
     return total, shift + step, np.maximum(squares, 0)
 
 
-def _keys(frame: Frame, block: Any) -> Array:
+def _keys(scaler: Scaler, block: Any) -> Array:
     # Measuring from slightly off the mean separates the rows of a symmetric table.
-    nudge = 1e-9 * np.sin(np.arange(1, len(frame.centre) + 1) ** 2)
-    centred = frame.apply(block)
+    nudge = 1e-9 * np.sin(np.arange(1, len(scaler.centre) + 1) ** 2)
+    centred = scaler.apply(block)
     return centred.row_squares() + centred.row_products(nudge)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from subcurve.arrays import Array
-from subcurve.blocks.frame import NotFiniteError
+from subcurve.blocks.scaler import NotFiniteError
 from subcurve.blocks.threads import one_blas_thread
 
 Result = TypeVar("Result")

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
 from subcurve.diagnostics.tables import column_names, dense, fitted_model, model_rows, positions, shifted, table_rows
 from subcurve.model import CurveModel
-from subcurve.smoothing import LINE_DF, smooth
+from subcurve.skeleton.graph import chain
+from subcurve.skeleton.smoothing import LINE_DF, on_chain, smoother_matrix, vertex_shares
 
 TREND_DF = 12.0
 N_NODES = 100
@@ -97,18 +97,13 @@ def smooth_columns(model: Any, X: Any, values: Any = None, df: float = TREND_DF,
 
 def node_shares(place: Array, closed: bool) -> Any:
     """The sparse (rows, nodes) matrix that interpolates between nodes at each `place` from 0 to 1."""
-    n_steps = N_NODES - (not closed)
-    along = np.clip(place, 0, 1) * n_steps
-    left = np.minimum(along.astype(int), n_steps - 1)
-    shares = np.column_stack([1 - (along - left), along - left]).ravel()
-    nodes = np.column_stack([left, (left + 1) % N_NODES]).ravel()
-    return sparse.csr_array((shares, nodes, 2 * np.arange(len(place) + 1)), (len(place), N_NODES))
+    return vertex_shares(chain(N_NODES, closed), on_chain(chain(N_NODES, closed), place))
 
 
 def node_smoother(node_counts: Array, df: float, closed: bool) -> Array:
     """The matrix that turns sums at the nodes into smooth values there."""
     df = min(df, max(round(node_counts.sum()) / _ROWS_PER_DF, LINE_DF))
-    return smooth(node_counts, np.eye(N_NODES), df, closed)
+    return smoother_matrix(chain(N_NODES, closed), node_counts, df)
 
 
 def _span(curve: CurveModel, position: Array) -> tuple[float, float]:

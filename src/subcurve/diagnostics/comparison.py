@@ -20,6 +20,7 @@ from subcurve.diagnostics.tables import dense, fitted_model, sample_index, shift
 from subcurve.diagnostics.verdict import describe_shape
 from subcurve.estimators import checks
 from subcurve.estimators.curves import PrincipalCurve, SubspaceCurve
+from subcurve.fitting.sample import assign_folds
 
 COMPARISON_NOTE = (
     "Reconstruction error alone misleads. It rewards following the loudest columns, even when they are noise, and a "
@@ -28,7 +29,6 @@ COMPARISON_NOTE = (
     "of zero is no evidence of a curve. The embeddings define no density, so they have an error only."
 )
 
-_N_FOLDS = 4
 _ENOUGH_HELD_OUT = 400
 _LEAST_ROWS = 12
 _EMBEDDINGS = ("kernel PCA", "Isomap", "LLE", "Laplacian eigenmaps")
@@ -80,9 +80,12 @@ def compare(
         "full normal": _full_normal,
         "PCA": rivals.pca,
         "factor analysis": rivals.factor_analysis,
-        "straight line": partial(_curve, SubspaceCurve(n_dims=1, random_state=seed)),
+        "straight line": partial(_curve, SubspaceCurve(n_dims=1, standardize=False, random_state=seed)),
         **{name: partial(rivals.embedding, name) for name in _EMBEDDINGS},
-        **{name: partial(_curve, kind(closed=closed, random_state=seed)) for name, kind in curves.items()},
+        **{
+            name: partial(_curve, kind(closed=closed, standardize=False, random_state=seed))
+            for name, kind in curves.items()
+        },
     }
     with one_blas_thread(), config_context(transform_output="default"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # A disconnected graph or an unsettled fit shows in its score.
@@ -103,14 +106,14 @@ def _varying_columns(table: Any, standardize: bool) -> Any:
 
 
 def _held_out_masks(groups: Array, seed: int) -> list[Array]:
-    labels, group = np.unique(groups, return_inverse=True)
-    fold = np.random.default_rng(seed).permutation(len(labels))[group] % _N_FOLDS
+    order = np.random.default_rng(seed).permutation(len(groups))
+    fold = assign_folds(groups[order])[np.argsort(order)]
     return [fold == k for k in np.unique(fold) if np.sum(fold < k) < _ENOUGH_HELD_OUT]
 
 
 def _full_normal(split: Split) -> Scores:
     """The very normal that a curve's density uses outside its subspace, so a curve gains nothing by it."""
-    line = SubspaceCurve(n_dims=1, random_state=split.seed).fit(split.fitted)
+    line = SubspaceCurve(n_dims=1, standardize=False, random_state=split.seed).fit(split.fitted)
     return Scores(density=fitted_model(line).log_background(split.held))
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -17,6 +16,7 @@ from subcurve.diagnostics.plane import curve_plane
 from subcurve.diagnostics.tables import affordable_rows, column_names, fitted_model, model_rows, positions, sample_index
 from subcurve.estimators import checks
 from subcurve.procedures.study import SAMPLE_ROWS
+from subcurve.ranks import match, unit_ranks
 
 _N_POINTS = 100
 _JUDGING_ROWS = 2_000
@@ -94,7 +94,7 @@ def bootstrap(
             records.append({"order": 0.0, "subspace": 0.0, "same_shape": False})
             continue
         other = positions(fitted_model(refit), judges)
-        order, sign, shift = _align(_ranks(position), _ranks(other), model.closed_, refit.closed_)
+        order, sign, shift = match(unit_ranks(position), unit_ranks(other), model.closed_ or refit.closed_)
         # The points that match are those with the same share of the rows before them.
         ranks = 0.5 + sign * (grid_ranks - 0.5) + shift
         scale, scale_ranks = _rank_scale(other, refit)
@@ -141,29 +141,11 @@ def _refit(model: Any, rows: Rows, draw: Array, groups: Array | None) -> Any:
         return refit.fit(table, sample_weight=draw[index], groups=None if groups is None else groups[index])
 
 
-def _ranks(position: Array) -> Array:
-    return (rankdata(position) - 0.5) / len(position)
-
-
 def _rank_scale(position: Array, model: Any) -> tuple[Array, Array]:
     """Ascending positions and their ranks from 0 to 1. A loop's continue for a turn on either side."""
     position, ranks = np.sort(position), (np.arange(len(position)) + 0.5) / len(position)
     turns = np.array([[-1], [0], [1]] if model.closed_ else [[0]])
     return (position + turns * model.length_).ravel(), (ranks + turns).ravel()
-
-
-def _align(ours: Array, theirs: Array, ours_closed: bool, theirs_closed: bool) -> tuple[float, int, float]:
-    """How well two sets of ranks agree, and the sign and shift for which theirs = 0.5 + sign (ours - 0.5) + shift."""
-    options = []
-    for sign in (1, -1):
-        turned, shift = 0.5 + sign * (ours - 0.5), 0.0
-        if ours_closed or theirs_closed:
-            shift = float(np.angle(np.exp(2j * np.pi * (theirs - turned)).sum()) / (2 * np.pi))
-        gaps = (theirs - shift) % 1 - turned
-        # Spearman's formula. Gaps on a loop go the short way round, which halves their mean square by chance.
-        disagreement = 12 * np.mean(((gaps + 0.5) % 1 - 0.5) ** 2) if ours_closed else 6 * np.mean(gaps**2)
-        options.append((max(1 - float(disagreement), 0.0), sign, shift))
-    return max(options)
 
 
 def _likeness(model: Any, refit: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from subcurve.arrays import Array
-from subcurve.blocks.frame import Centred, Frame
+from subcurve.blocks.scaler import Centred, Scaler
 from subcurve.diagnostics.columns import TREND_DF, node_shares, node_smoother
 from subcurve.diagnostics.tables import shifted
 from subcurve.search.axes import leading_axes, principal_axes
@@ -98,7 +98,7 @@ def embedding(name: str, split: Split) -> Scores:
 
 def _one_factor(split: Split, loading: Array, noise: Array) -> tuple[Array, Array]:
     """Held-out rows' log density under loading loading' + diag(noise), and their expected factor."""
-    rows, direction = Frame(split.mean, np.sqrt(noise)).apply(split.held), loading / np.sqrt(noise)
+    rows, direction = Scaler(split.mean, np.sqrt(noise)).apply(split.held), loading / np.sqrt(noise)
     along, spread = rows.times(direction), 1 + direction @ direction
     constant = np.log(2 * np.pi * noise).sum() + np.log(spread)
     return -0.5 * (rows.row_squares() - along**2 / spread + constant), along / spread

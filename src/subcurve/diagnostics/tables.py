@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import sparse
 
 from subcurve.arrays import Array
-from subcurve.blocks.frame import Centred, Frame
 from subcurve.blocks.rows import Rows
+from subcurve.blocks.scaler import Centred, Scaler
 from subcurve.estimators.curves import PrincipalCurve
 from subcurve.estimators.fitted_curve import FittedCurve
 from subcurve.model import CurveModel
@@ -70,7 +70,7 @@ def sample_index(rows: Rows, most: int, seed: int = 0) -> Array:
 
 
 def shifted(block: Any, centre: Array) -> Centred:
-    return Frame(centre, np.ones(len(centre))).apply(block)
+    return Scaler(centre, np.ones(len(centre))).apply(block)
 
 
 def dense(block: Any) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from subcurve.diagnostics.tables import fitted_model
 from subcurve.io.messages import counted
-from subcurve.smoothing import LINE_DF
+from subcurve.skeleton.smoothing import LINE_DF
 
 
 def describe_fit(model: Any) -> str:

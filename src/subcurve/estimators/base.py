@@ -13,21 +13,22 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from subcurve.arrays import Array
-from subcurve.blocks.frame import Frame
 from subcurve.blocks.rows import Rows, is_dask
+from subcurve.blocks.scaler import Scaler
 from subcurve.blocks.threads import one_blas_thread
 from subcurve.estimators import checks
-from subcurve.geometry.polyline import Polyline
 from subcurve.io.atomic import StrPath
 from subcurve.io.model_file import write_model
-from subcurve.procedures.study import STAGES, Inputs, Settings, Study, prepare
+from subcurve.procedures.study import STAGES, Inputs, Study, prepare
 from subcurve.search.axes import MAX_AXES
+from subcurve.settings import Settings
+from subcurve.skeleton.skeleton import through
 
 
 class TableTransformer(TransformerMixin, BaseEstimator):
     """A subclass implements `_fit_study` and `_transform`, and keeps all that it learns in `_state`."""
 
-    standardize: bool
+    standardize: bool | str
     n_jobs: int | None
     verbose: bool | int
     max_iter: int
@@ -146,7 +147,7 @@ class TableTransformer(TransformerMixin, BaseEstimator):
         return Inputs(
             rows,
             checks.check_weights(sample_weight, n_rows),
-            checks.check_flag("standardize", self.standardize),
+            checks.check_standardize(self.standardize),
             checks.check_groups(groups, n_rows),
             None if isinstance(init, str) else _given_order(init, rows),
             None if X_val is None else self._rows(X_val, name="X_val"),
@@ -169,12 +170,12 @@ def _given_order(init: Any, rows: Rows) -> Array:
     n_rows, n_columns = rows.table.shape
     if np.ndim(init) == 2 and np.shape(init)[1] > 1:
         vertices = checks.check_points("init", init, n_columns)
-        frame = Frame(vertices.mean(axis=0), np.ones(n_columns))
-        span = np.linalg.qr((vertices - frame.centre).T)[0]
-        curve = Polyline((vertices - frame.centre) @ span, False)
+        scaler = Scaler(vertices.mean(axis=0), np.ones(n_columns))
+        span = np.linalg.qr((vertices - scaler.centre).T)[0]
+        curve = through((vertices - scaler.centre) @ span)
         if curve.length == 0:
             raise ValueError("A curve given as init needs at least 2 distinct points.")
-        return rows.stack(lambda block: curve.project(frame.apply(block).times(span))[0])
+        return rows.stack(lambda block: curve.project(scaler.apply(block).times(span))[0])
     order = checks.check_per_row("init", init, n_rows)
     if not np.isfinite(order).all() or np.ptp(order) == 0:
         raise ValueError("The values given as init must be finite and not all the same.")

@@ -8,13 +8,12 @@ import pandas as pd
 from joblib import cpu_count
 
 from subcurve.arrays import Array
-from subcurve.procedures.study import Settings
-from subcurve.search.axes import MAX_AXES
+from subcurve.fitting.mixture import MAX_DIMS
 from subcurve.search.starts import EMBEDDINGS
-from subcurve.selection.held_out import LEAST_LOOP_DF
-from subcurve.smoothing import LINE_DF
+from subcurve.settings import Settings
+from subcurve.skeleton.smoothing import LEAST_LOOP_DF, LINE_DF
 
-MAX_DF = 250
+MAX_DF = 5_000
 _MOST_THREADS = 256
 
 
@@ -32,7 +31,7 @@ def check_settings(params: dict[str, Any]) -> Settings:
     if closed and (params.get("start") is not None or params.get("end") is not None):
         raise ValueError("A closed curve has no ends to pin. Leave out start and end, and use orient(X, start=row).")
     count_threads(params["n_jobs"])
-    n_dims = _choices("n_dims", params.get("n_dims", "auto"), 1, MAX_AXES, whole=True)
+    n_dims = _choices("n_dims", params.get("n_dims", "auto"), 1, MAX_DIMS, whole=True)
     return Settings(
         dfs=_choices("df", params.get("df", "auto"), LEAST_LOOP_DF if closed else LINE_DF, MAX_DF),
         closed=closed,
@@ -48,6 +47,10 @@ def check_flag(name: str, value: Any, alternative: str = "") -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False{alternative}; got {value!r}.")
     return bool(value)
+
+
+def check_standardize(value: Any) -> bool | None:
+    return None if is_auto(value) else check_flag("standardize", value, ' or "auto"')
 
 
 def check_count(name: str, value: Any, least: int) -> int:
@@ -99,6 +102,17 @@ def check_per_row(name: str, values: Any, n_rows: int, numeric: bool = True) -> 
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"{name} must have one value for each of the {n_rows} rows of X; got shape {values.shape}.")
     return values.ravel()
+
+
+def check_row_choice(name: str, rows: Any, n_rows: int) -> Array:
+    """Row numbers, from a number, numbers or a mask."""
+    try:
+        picked = np.atleast_1d(np.arange(n_rows)[np.asarray(rows)])
+    except IndexError as error:
+        raise ValueError(f"{name} must be a row number, row numbers or a boolean mask for X ({error}).") from None
+    if not picked.size:
+        raise ValueError(f"{name} selects no rows of X.")
+    return picked
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array:

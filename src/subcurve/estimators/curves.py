@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from subcurve.arrays import Array
 from subcurve.estimators.fitted_curve import FittedCurve
-from subcurve.outcome import Outcome
+from subcurve.estimators.fitted_skeleton import InSubspace
 from subcurve.procedures.automatic import fit_automatic
 from subcurve.procedures.eigenvalue import fit_eigenvalue
-from subcurve.procedures.plain import fit_plain
-from subcurve.procedures.study import Settings, Study
+from subcurve.procedures.fixed_df import fit_fixed_df
+from subcurve.procedures.study import Study
+from subcurve.result import Result
+from subcurve.settings import Settings
 
 METHODS = {"auto": fit_automatic, "eigenvalue": fit_eigenvalue}
 
@@ -60,11 +61,12 @@ class PrincipalCurve(FittedCurve):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit_study(self, study: Study, settings: Settings) -> Outcome:
-        return fit_plain(study, settings)
+    def _fit_study(self, study: Study, settings: Settings) -> Result:
+        is_fixed = settings.dfs is not None and len(settings.dfs) == 1
+        return fit_fixed_df(study, settings) if is_fixed else fit_automatic(study, settings, plain=True)
 
 
-class SubspaceCurve(FittedCurve):
+class SubspaceCurve(FittedCurve, InSubspace):
     """A curve within the subspace where the data bends, whatever else is louder.
 
     Parameters
@@ -126,7 +128,7 @@ class SubspaceCurve(FittedCurve):
         start: Any = None,
         end: Any = None,
         max_iter: int = 100,
-        standardize: bool = False,
+        standardize: bool | str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: bool | int = False,
@@ -148,22 +150,8 @@ class SubspaceCurve(FittedCurve):
     def _settings(self) -> Settings:
         return check_method(self.method, super()._settings())
 
-    def _fit_study(self, study: Study, settings: Settings) -> Outcome:
+    def _fit_study(self, study: Study, settings: Settings) -> Result:
         return METHODS[self.method](study, settings)
-
-    def remainder(self, X: Any) -> Any:
-        """The centred rows without their part in the subspace, (I - HH')(x - mean), in the original units."""
-        model = self._model
-        return self._rows(X).lazy_stack(model.remainder, self.n_features_in_)
-
-    def subspace_coordinates(self, X: Any) -> Any:
-        """The rows within the subspace, as (n_rows, n_dims_), in the units of the position."""
-        model = self._model
-        return self._rows(X).lazy_stack(lambda block: model.coordinates(block) * model.unit, self.n_dims_)
-
-    @property
-    def components_(self) -> Array:
-        return self._model.loadings.copy()
 
     @property
     def sigma_(self) -> float | None:

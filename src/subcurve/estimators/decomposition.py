@@ -6,13 +6,14 @@ import numpy as np
 from sklearn.utils.validation import _check_feature_names_in
 
 from subcurve.arrays import Array, squared_norms
-from subcurve.blocks.frame import Frame
 from subcurve.blocks.rows import Rows
+from subcurve.blocks.scaler import Scaler
 from subcurve.estimators import checks
 from subcurve.estimators.base import TableTransformer
 from subcurve.estimators.curves import METHODS, SubspaceCurve, check_method
-from subcurve.outcome import DecompositionOutcome, LinearMap
-from subcurve.procedures.study import Settings, Study
+from subcurve.procedures.study import Study
+from subcurve.result import DecompositionResult, LinearMap
+from subcurve.settings import Settings
 
 
 class CurveDecomposition(TableTransformer):
@@ -38,7 +39,7 @@ class CurveDecomposition(TableTransformer):
     (200, 2)
     """
 
-    _state: DecompositionOutcome
+    _state: DecompositionResult
 
     def __init__(
         self,
@@ -74,20 +75,20 @@ class CurveDecomposition(TableTransformer):
             raise ValueError("n_curves and n_linear are both 0, which leaves nothing to fit.")
         return check_method(self.method, super()._settings())
 
-    def _fit_study(self, study: Study, settings: Settings) -> DecompositionOutcome:
+    def _fit_study(self, study: Study, settings: Settings) -> DecompositionResult:
         curves = []
         for _ in range(self.n_curves):
-            if study.cloud.n_dims == 0:
+            if study.sample.n_dims == 0:
                 break
             curves.append(METHODS[self.method](study, settings))
             study = study.without(curves[-1].model.loadings)
-        if len(curves) < self.n_curves or study.cloud.n_dims < self.n_linear:
+        if len(curves) < self.n_curves or study.sample.n_dims < self.n_linear:
             raise ValueError(
-                f"After {len(curves)} curve(s), {study.cloud.n_dims} dimension(s) remain: too few for "
+                f"After {len(curves)} curve(s), {study.sample.n_dims} dimension(s) remain: too few for "
                 f"n_curves={self.n_curves} and n_linear={self.n_linear}. Lower one of them, or n_dims."
             )
-        linear = LinearMap(study.frame, study.census.unit, study.axes[:, : self.n_linear].T)
-        return DecompositionOutcome(tuple(curves), linear)
+        linear = LinearMap(study.scaler, study.unit, study.axes[:, : self.n_linear].T)
+        return DecompositionResult(tuple(curves), linear)
 
     def transform(self, X: Any) -> Any:
         """Positions along the curves, then the linear scores, as (n_rows, n_curves + n_linear)."""
@@ -105,7 +106,7 @@ class CurveDecomposition(TableTransformer):
     def reconstruction_error(self, X: Any) -> float:
         """Mean squared distance from the rows to their reconstruction, in all columns."""
         state = self._fitted()
-        unmoved = Frame(np.zeros(self.n_features_in_), np.ones(self.n_features_in_))
+        unmoved = Scaler(np.zeros(self.n_features_in_), np.ones(self.n_features_in_))
 
         def errors(block: Any) -> Array:
             return squared_norms(unmoved.apply(block).dense() - state.point(state.coordinates(block)))
@@ -124,9 +125,9 @@ class CurveDecomposition(TableTransformer):
         shared = {name: value for name, value in self.get_params().items() if name not in ("n_curves", "n_linear")}
         columns = {name: vars(self)[name] for name in ("n_features_in_", "feature_names_in_") if name in vars(self)}
         curves = []
-        for outcome in self._fitted().curves:
+        for result in self._fitted().curves:
             curves.append(SubspaceCurve(**shared))
-            curves[-1].__dict__.update(columns, _state=outcome)
+            curves[-1].__dict__.update(columns, _state=result)
         return curves
 
     @property

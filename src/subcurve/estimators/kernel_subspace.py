@@ -9,9 +9,10 @@ from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
 from subcurve.estimators import checks
 from subcurve.estimators.base import TableTransformer
-from subcurve.outcome import SubspaceOutcome
 from subcurve.procedures.eigenvalue import fit_kernel_subspace
-from subcurve.procedures.study import Settings, Study
+from subcurve.procedures.study import Study
+from subcurve.result import SubspaceResult
+from subcurve.settings import Settings
 
 
 class KernelSubspace(ClassNamePrefixFeaturesOutMixin, TableTransformer):
@@ -38,7 +39,7 @@ class KernelSubspace(ClassNamePrefixFeaturesOutMixin, TableTransformer):
     (100, 2)
     """
 
-    _state: SubspaceOutcome
+    _state: SubspaceResult
 
     def __init__(
         self,
@@ -59,7 +60,7 @@ class KernelSubspace(ClassNamePrefixFeaturesOutMixin, TableTransformer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit_study(self, study: Study, settings: Settings) -> SubspaceOutcome:
+    def _fit_study(self, study: Study, settings: Settings) -> SubspaceResult:
         return fit_kernel_subspace(study, settings)
 
     def transform(self, X: Any) -> Any:
@@ -73,7 +74,7 @@ class KernelSubspace(ClassNamePrefixFeaturesOutMixin, TableTransformer):
     def inverse_transform(self, Y: Any) -> Array:
         """Points of the subspace in the original columns and units."""
         linear = self._fitted().linear
-        return linear.frame.centre + linear.offsets(checks.check_points("Y", Y, self.n_dims_, "the transform"))
+        return linear.scaler.centre + linear.offsets(checks.check_points("Y", Y, self.n_dims_, "the transform"))
 
     @property
     def components_(self) -> Array:
@@ -81,7 +82,7 @@ class KernelSubspace(ClassNamePrefixFeaturesOutMixin, TableTransformer):
 
     @property
     def mean_(self) -> Array:
-        return np.array(self._fitted().linear.frame.centre)
+        return np.array(self._fitted().linear.scaler.centre)
 
     @property
     def n_dims_(self) -> int:

@@ -7,10 +7,13 @@ import numpy as np
 from subcurve.estimators.curves import PrincipalCurve, SubspaceCurve
 from subcurve.estimators.decomposition import CurveDecomposition
 from subcurve.estimators.kernel_subspace import KernelSubspace
+from subcurve.estimators.tree import SubspaceTree
 from subcurve.io.atomic import StrPath
 from subcurve.io.model_file import damaged, read_model
 
-_ESTIMATORS = {kind.__name__: kind for kind in (PrincipalCurve, SubspaceCurve, KernelSubspace, CurveDecomposition)}
+_ESTIMATORS = {
+    kind.__name__: kind for kind in (PrincipalCurve, SubspaceCurve, SubspaceTree, KernelSubspace, CurveDecomposition)
+}
 
 
 def load(path: StrPath) -> Any:

@@ -1,180 +1,269 @@
-"""Fit a curve and its noise by expectation-maximisation (after Tibshirani 1992).
-
-`roundness` is the share of the noise that is taken to be alike in all directions. At 1 the curve
-follows the widest spread, as a classical principal curve does; at 0 the coordinates do not matter.
-"""
+"""Fit a skeleton, its noise and the share of clutter by expectation-maximisation (after Tibshirani 1992)."""
 
 import math
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.ndimage import gaussian_filter1d
+from scipy.linalg import eigh
 
-from subcurve.arrays import Array, squared_norms, whitener
-from subcurve.fitting.cloud import Cloud
-from subcurve.geometry.mixture import Assignment, Mixture
-from subcurve.geometry.polyline import Polyline
-from subcurve.smoothing import node_sums, smooth
+from subcurve.arrays import Array, weighted_quantiles, whitener
+from subcurve.compiled import kernel
+from subcurve.fitting.mixture import Assignment, Mixture, tail_df
+from subcurve.fitting.sample import Sample
+from subcurve.skeleton.graph import chain
+from subcurve.skeleton.skeleton import Location, Skeleton
+from subcurve.skeleton.smoothing import blur, on_chain, share_rows, smooth
 
-# The least noise, as a share of each coordinate's spread. Without it a discrete or exact column
-# would have unbounded likelihood.
-RESOLUTION = 0.02
-TOLERANCE = 1e-3  # nats per row, for each direction across the curve
-_NODE_SPACING = 1.2  # in units of noise: close enough for the density to be smooth along the curve
-_NODES_RANGE = (32, 192)
+TOLERANCE = 1e-3  # nats per row, for each direction across the skeleton
+MOST_CLUTTER = 0.6
+FIRST_CLUTTER = 0.03
+_EDGES_PER_DF = 2
+_LEAST_EDGES = 12
 _LEAST_LOOP_MASS = 0.25  # of an even share. A loop claims that no stretch of it is empty.
+_WIDTH_STRETCHES = 12  # The noise changes over about this fraction of the length.
+_WIDTH_RANGE = 10.0
 
 
 @dataclass(frozen=True)
-class CurveFit:
+class Fit:
+    """A mixture, and the freedom that it was fitted with.
+
+    `roundness` is the share of the noise that is taken to be alike in all directions. At 1 the skeleton
+    follows the widest spread, as a classical principal curve does; at 0 the coordinates do not matter.
+    With `varying`, the noise's size may change along the skeleton.
+    """
+
     mixture: Mixture
     df: float
     roundness: float
+    varying: bool = False
     log_likelihood: float = -math.inf  # per row, on the rows that it was fitted to
     n_iter: int = 0
     converged: bool = False
 
     @property
-    def curve(self) -> Polyline:
-        return self.mixture.curve
+    def skeleton(self) -> Skeleton:
+        return self.mixture.skeleton
+
+    def locate(self, points: Array) -> Location:
+        return self.skeleton.locate(points, self.mixture.metric)[0]
 
     def place(self, points: Array) -> Array:
-        return places(self.curve, points, self.mixture.metric)
+        return places(self.skeleton, points, self.mixture.metric)
 
 
-def places(curve: Polyline, points: Array, metric: Array | None = None) -> Array:
+def places(skeleton: Skeleton, points: Array, metric: Array | None = None) -> Array:
     """Positions scaled to run from 0 to 1."""
-    position = curve.project(points, metric)[0]
-    return position / curve.length if curve.closed else unit_range(position)
+    position = skeleton.project(points, metric)[0]
+    return position / skeleton.length if skeleton.closed else unit_range(position)
 
 
 def unit_range(values: Array) -> Array:
     return (values - values.min()) / (np.ptp(values) or 1)
 
 
-def smooth_pinned(weight: Array, sums: Array, df: float, closed: bool, pins: dict[int, Array]) -> Array:
-    """As `smooth`, with the pinned ends held in place."""
-    if pins:
-        weight, sums, pull = weight.copy(), sums.copy(), 1e4 * weight.sum()
-        for end, pin in pins.items():
-            weight[end] += pull
-            sums[end] += pull * pin
-    nodes = smooth(weight, sums, df, closed)
-    for end, pin in pins.items():
-        nodes[end] = pin
-    return nodes
+def count_edges(df: float) -> int:
+    return max(math.ceil(_EDGES_PER_DF * df), _LEAST_EDGES)
 
 
-def start(cloud: Cloud, place: Array, df: float, closed: bool, roundness: float) -> CurveFit:
-    """The curve through rows at the given places, with round noise."""
-    n_nodes = 16 * math.ceil(max(64, 2 * df) / 16)
-    weight, sums = node_sums(place, cloud.shares, cloud.points, n_nodes, closed)
-    nodes = smooth_pinned(weight, sums, df, closed, cloud.pins)
-    fitted = nodes[np.rint(place * (n_nodes - (not closed))).astype(int) % n_nodes]
-    variance = cloud.shares @ squared_norms(cloud.points - fitted) / max(cloud.n_dims - 1, 1)
-    noise = _floored(variance * np.eye(cloud.n_dims), cloud)
-    return CurveFit(_spread_evenly(Polyline(nodes, closed), weight, noise, cloud, df), df, roundness)
+def count_fine_edges(df: float) -> int:
+    """For a skeleton that users will see."""
+    return max(count_edges(df), min(math.ceil(4 * df), 192), 48)
 
 
-def refine(fit: CurveFit, cloud: Cloud, max_iter: int, df: float | None = None) -> CurveFit:
-    """Up to `max_iter` steps, at another df if one is given."""
-    df = fit.df if df is None else df
+def resolution(df: float) -> float:
+    """The least noise, as a share of the spread. Without it a discrete column would have unbounded likelihood."""
+    return min(0.02, 0.4 / df)
+
+
+def smoothed(
+    sample: Sample, place: Array, df: float, closed: bool, n_edges: int | None = None, weights: Array | None = None
+) -> Skeleton:
+    """The path or cycle through rows at the given places, from 0 to 1."""
+    graph = chain((n_edges or count_edges(df)) + (not closed), closed)
+    sums = share_rows(graph, on_chain(graph, place), sample.shares if weights is None else weights, sample.points)
+    return Skeleton(smooth(graph, sums, df, sample.pins), graph)
+
+
+def start(
+    skeleton: Skeleton,
+    sample: Sample,
+    df: float,
+    roundness: float,
+    view: Array | None = None,
+    share: float = FIRST_CLUTTER,
+) -> Fit:
+    """A first fit round a rough skeleton, with noise that is round in the coordinates `points @ view`."""
+    n_dims = sample.n_dims
+    metric = np.eye(n_dims) if view is None else np.ascontiguousarray(view.T)
+    distance = skeleton.locate(sample.points, metric)[1]
+    # A median, since strays would make a mean so wide that the skeleton drifted off.
+    variance = weighted_quantiles(distance, sample.weights, (0.5,))[0] / max(n_dims - 1.5, 0.5)
+    return around(skeleton, variance * np.linalg.inv(metric.T @ metric), sample, df, roundness, share)
+
+
+def around(
+    skeleton: Skeleton, noise: Array, sample: Sample, df: float, roundness: float, share: float = FIRST_CLUTTER
+) -> Fit:
+    """A fit with this noise and share of clutter, and even mass along the skeleton."""
+    noise = _floored(noise, sample, df)
+    metric = np.ascontiguousarray(whitener(noise))
+    skeleton = skeleton.divided(skeleton.share_out(count_edges(df), metric), metric)[0]
+    even = np.ones(len(skeleton.graph.edges))
+    mixture = Mixture(skeleton, even / len(even), noise, even, sample.clutter, share, tail_df(sample.n_dims))
+    return Fit(mixture, df, roundness)
+
+
+def with_df(fit: Fit, df: float, n_edges: int | None = None) -> Fit:
+    """The same fit, with enough edges to be refined at another df."""
+    mixture = fit.mixture
+    skeleton, marks = fit.skeleton.divided(
+        fit.skeleton.share_out(n_edges or count_edges(df), mixture.metric), mixture.metric
+    )
+    mass, width = _carry_over(marks, mixture.mass, mixture.width, 0.0)
+    return replace(fit, mixture=replace(mixture, skeleton=skeleton, mass=mass, width=width), df=df)
+
+
+def expect(mixture: Mixture, sample: Sample, targets: Sample | None = None, pull: bool = False) -> Assignment:
+    """The E step. It sums the same rows in the coordinates of `targets`, if that is given."""
+    columns = sample.columns if targets is None else targets.columns
+    return mixture.assign(sample.columns, sample.shares, sample.log_clutter, columns, pull)
+
+
+def maximise(fit: Fit, assignment: Assignment, sample: Sample, move: bool = True) -> Mixture:
+    """The M step. `assignment` holds sums of `sample.points`, wherever its shares came from."""
+    graph, size = fit.skeleton.graph, sample.size
+    vertices = smooth(graph, assignment.sums, fit.df, sample.pins) if move else fit.skeleton.vertices
+    noise = residual_covariance(assignment, graph.edges, vertices, sample)
+    # Few rows cannot support the correlations, so shrink them.
+    _make_rounder(noise, fit.roundness, size / (size + sample.n_dims))
+    noise, n_edges = _floored(noise, sample, fit.df), len(graph.edges)
+    # Blur the mass over a shorter stretch the more rows there are.
+    mass = _shrink(assignment.mass, blur(graph, assignment.mass, n_edges / (4 * size ** (1 / 3))), size)
+    width = _widths(fit, assignment, size) if fit.varying else fit.mixture.width
+    skeleton, marks = Skeleton(vertices, graph).divided(graph.counts, np.ascontiguousarray(whitener(noise)))
+    mass, width = _carry_over(marks, mass, width, (_LEAST_LOOP_MASS if graph.closed else 1 / size) / n_edges)
+    share = min(max(1 - assignment.mass.sum(), 0.5 / size), MOST_CLUTTER)
+    return Mixture(skeleton, mass, noise, width, sample.clutter, share, tail_df(sample.n_dims))
+
+
+def step(fit: Fit, sample: Sample, move: bool = True) -> Fit:
+    return Fit(maximise(fit, expect(fit.mixture, sample), sample, move), fit.df, fit.roundness, fit.varying)
+
+
+def refine(fit: Fit, sample: Sample, max_iter: int, move: bool = True) -> Fit:
+    """Up to `max_iter` steps. Unless it may `move`, the skeleton stays where it is."""
     mixture, last, calm_steps = fit.mixture, -math.inf, 0
-    tolerance = (cloud.n_dims - 1) * max(TOLERANCE, 0.3 / cloud.size)
+    tolerance = max(sample.n_dims - 1, 1) * max(TOLERANCE, 0.3 / sample.size)
     for n_iter in range(max_iter + 1):
-        assignment = mixture.assign(cloud.points, cloud.shares)
-        log_likelihood = float(cloud.shares @ assignment.log_density)
+        assignment = expect(mixture, sample)
+        log_likelihood = float(sample.shares @ assignment.log_density)
         # One small change can be the likelihood turning round, so wait for two.
         calm_steps = calm_steps + 1 if abs(log_likelihood - last) < tolerance else 0
         if calm_steps == 2 or n_iter == max_iter:
             break
-        last = log_likelihood
-        mixture = maximise(assignment, cloud, df, mixture.curve.closed, fit.roundness)
-    return CurveFit(mixture, df, fit.roundness, log_likelihood, n_iter, calm_steps == 2)
+        last, mixture = (
+            log_likelihood,
+            maximise(Fit(mixture, fit.df, fit.roundness, fit.varying), assignment, sample, move),
+        )
+    return Fit(mixture, fit.df, fit.roundness, fit.varying, log_likelihood, n_iter, calm_steps == 2)
 
 
-def maximise(assignment: Assignment, cloud: Cloud, df: float, closed: bool, roundness: float) -> Mixture:
-    """The M step. `assignment` holds sums of `cloud.points`, wherever its shares came from."""
-    nodes = smooth_pinned(assignment.weight, assignment.sums, df, closed, cloud.pins)
-    noise = _noise(assignment, nodes, cloud, roundness)
-    return _spread_evenly(Polyline(nodes, closed), assignment.mass, noise, cloud, df)
+def for_new_rows(mixture: Mixture, sample: Sample, df: float) -> Mixture:
+    """Widen the noise, since a skeleton lies closer to its own rows than to new ones.
 
-
-def free_noise(mixture: Mixture, cloud: Cloud, n_steps: int, keep_noise: bool = False) -> Mixture:
-    """Fit the density round a curve that stays where it is, with noise of any shape."""
-    for _ in range(n_steps):
-        assignment = mixture.assign(cloud.points, cloud.shares)
-        noise = mixture.noise if keep_noise else _noise(assignment, mixture.curve.vertices, cloud, 0.0)
-        mixture = replace(mixture, mass=_blurred(assignment.mass, cloud, mixture.curve.closed), noise=noise)
-    return mixture
-
-
-def for_new_rows(mixture: Mixture, cloud: Cloud, df: float) -> Mixture:
-    """Widen the noise, since a curve lies closer to its own rows than to new ones.
-
-    This is kept out of the EM steps, where it would pile up in the direction along the curve.
+    This is kept out of the EM steps, where it would pile up in the direction along the skeleton.
     """
-    share = min(df / cloud.size, 0.5)
+    share = min(df / sample.size, 0.5)
     return replace(mixture, noise=mixture.noise * (1 + share) / (1 - share))
 
 
-def around(curve: Polyline, noise: Array, cloud: Cloud, df: float) -> Mixture:
-    """A mixture with this noise and even mass along the curve."""
-    noise = _floored(noise, cloud)
-    n_nodes = _count_nodes(Polyline(curve.vertices @ whitener(noise).T, curve.closed), df)
-    return Mixture(curve.resampled(n_nodes), np.full(n_nodes, 1 / n_nodes), noise)
+def residual_covariance(assignment: Assignment, edges: Array, vertices: Array, sample: Sample) -> Array:
+    squares = (sample.columns * (sample.shares * assignment.trust)) @ sample.points
+    _subtract_fit(squares, edges, vertices, *assignment.sums)
+    return squares / max(assignment.total_trust, 1e-300)
 
 
-def residual_covariance(assignment: Assignment, nodes: Array, cloud: Cloud) -> Array:
-    weights = cloud.shares * assignment.trust
-    cross = assignment.sums.T @ nodes
-    squares = (cloud.points.T * weights) @ cloud.points + (nodes.T * assignment.weight) @ nodes
-    return (squares - cross - cross.T) / assignment.weight.sum()
+def _widths(fit: Fit, assignment: Assignment, size: float) -> Array:
+    graph, mixture, mass = fit.skeleton.graph, fit.mixture, assignment.mass
+    stretch = len(mass) / _WIDTH_STRETCHES / 2
+    prior = 1 / size / stretch  # A row or two's worth, of the usual width.
+    scatter = blur(graph, np.maximum(assignment.scatter, 0) * mixture.width**2 / len(mixture.noise), stretch)
+    log_width = 0.5 * np.log((scatter + prior) / (blur(graph, mass, stretch) + prior))
+    return np.clip(np.exp(log_width - mass @ log_width / mass.sum()), 1 / _WIDTH_RANGE, _WIDTH_RANGE)
 
 
-def _noise(assignment: Assignment, nodes: Array, cloud: Cloud, roundness: float) -> Array:
-    n, k = cloud.size, cloud.n_dims
-    residual = residual_covariance(assignment, nodes, cloud)
-    variances = residual.diagonal().copy()
-    # Few rows cannot support the correlations, so shrink them.
-    noise = residual * ((1 - roundness) * n / (n + k))
-    noise.flat[:: k + 1] = (1 - roundness) * variances + roundness * variances.sum() / k
-    return _floored(noise, cloud)
+def _floored(noise: Array, sample: Sample, df: float) -> Array:
+    """Raise the noise only where it is below the resolution: a floor that was added would pile up step by step."""
+    floor = resolution(df) ** 2 * sample.spread
+    if _is_positive(noise - floor):
+        return noise
+    values, vectors = eigh(noise, floor, check_finite=False)
+    vectors = floor @ vectors
+    return (vectors * np.maximum(values, 1)) @ vectors.T
 
 
-def _floored(noise: Array, cloud: Cloud) -> Array:
-    """Raise the noise only where it is below `RESOLUTION`: a floor that was added would pile up step by step."""
-    variances = cloud.covariance.diagonal()
-    spread = np.sqrt(variances + 1e-10 * variances.max() + 1e-60)
-    scale = spread[:, None] * spread
-    values, vectors, _ = lapack.dsyev(noise / scale)
-    return noise if values[0] >= RESOLUTION**2 else (vectors * np.maximum(values, RESOLUTION**2)) @ vectors.T * scale
+@kernel
+def _is_positive(matrix: Array) -> bool:
+    """Whether it is positive definite. It is overwritten."""
+    for a in range(len(matrix)):
+        if not matrix[a, a] > 0:
+            return False
+        for b in range(a + 1, len(matrix)):
+            for c in range(b, len(matrix)):
+                matrix[b, c] -= matrix[a, b] * matrix[a, c] / matrix[a, a]
+    return True
 
 
-def _count_nodes(whitened: Polyline, df: float) -> int:
-    least, most = _NODES_RANGE
-    return 16 * math.ceil(max(min(whitened.length / _NODE_SPACING, most), 2 * df, least) / 16)
+@kernel
+def _make_rounder(noise: Array, roundness: float, kept_correlation: float) -> None:
+    mean = 0.0
+    for a in range(len(noise)):
+        mean += noise[a, a] / len(noise)
+    for a in range(len(noise)):
+        for b in range(len(noise)):
+            noise[a, b] = (1 - roundness) * noise[a, b] * (1.0 if a == b else kept_correlation)
+        noise[a, a] += roundness * mean
 
 
-def _spread_evenly(curve: Polyline, mass: Array, noise: Array, cloud: Cloud, df: float) -> Mixture:
-    """Move the nodes along the curve to even steps, as measured against the noise."""
-    whitened = Polyline(curve.vertices @ whitener(noise).T, curve.closed)
-    n_nodes, place = _count_nodes(whitened, df), whitened.arc / (whitened.length or 1)
-    steps = np.arange(n_nodes) / (n_nodes - (not curve.closed))
-    nodes = curve.at(np.interp(steps, place, curve.arc))
-    mass = node_sums(place[: len(mass)], mass, curve.vertices[:, :0], n_nodes, curve.closed)[0]
-    return Mixture(Polyline(nodes, curve.closed), _blurred(mass, cloud, curve.closed), noise)
+@kernel
+def _subtract_fit(squares: Array, edges: Array, vertices: Array, weight: Array, coupling: Array, totals: Array) -> None:
+    """Turn sums of squares about zero into sums of squares about the skeleton."""
+    excess = np.zeros(vertices.shape)
+    for vertex in range(len(vertices)):
+        for a in range(len(squares)):
+            excess[vertex, a] = totals[vertex, a] - weight[vertex] * vertices[vertex, a] / 2
+    for edge in range(len(edges)):
+        for a in range(len(squares)):
+            excess[edges[edge, 0], a] -= coupling[edge] * vertices[edges[edge, 1], a]
+    for vertex in range(len(vertices)):
+        for a in range(len(squares)):
+            for b in range(len(squares)):
+                squares[a, b] -= excess[vertex, a] * vertices[vertex, b] + vertices[vertex, a] * excess[vertex, b]
 
 
-def _blurred(mass: Array, cloud: Cloud, closed: bool) -> Array:
-    """Mass smoothed along the curve, over a shorter stretch the more rows there are."""
-    mass = _blur_matrix(len(mass), round(4 * cloud.size ** (1 / 3)), closed) @ mass
-    mass = np.maximum(mass, (_LEAST_LOOP_MASS if closed else 1 / cloud.size) / len(mass))
-    return mass / mass.sum()
+@kernel
+def _shrink(mass: Array, blurred: Array, size: float) -> Array:
+    """Keep an edge's own mass as far as it differs from the blurred one by more than chance."""
+    for edge in range(len(mass)):
+        excess = mass[edge] - blurred[edge]
+        blurred[edge] += excess * excess * excess / (excess * excess + 9 * blurred[edge] / size + 1e-300)
+    return blurred
 
 
-@lru_cache(maxsize=128)
-def _blur_matrix(n_nodes: int, n_stretches: int, closed: bool) -> Array:
-    return gaussian_filter1d(np.eye(n_nodes), n_nodes / n_stretches, axis=0, mode="wrap" if closed else "reflect")
+@kernel
+def _carry_over(marks: Array, mass: Array, width: Array, least_mass: float) -> tuple[Array, Array]:
+    """The mass and width of new edges that begin and end at these `marks`, counted in old edges."""
+    moved, widths, total = np.zeros(len(marks) - 1), np.zeros(len(marks) - 1), 1e-300
+    for edge in range(len(mass)):
+        total += mass[edge]
+    kept = 0.0
+    for new in range(len(moved)):
+        for old in range(int(marks[new]), min(math.ceil(marks[new + 1]), len(mass))):
+            moved[new] += mass[old] * (min(marks[new + 1], old + 1.0) - max(marks[new], 1.0 * old)) / total
+        moved[new] = max(moved[new], least_mass, 1e-12)
+        widths[new] = width[min(int((marks[new] + marks[new + 1]) / 2), len(mass) - 1)]
+        kept += moved[new]
+    for new in range(len(moved)):
+        moved[new] /= kept
+    return moved, widths

@@ -7,43 +7,43 @@ from scipy.linalg import eigh
 
 from subcurve.arrays import Array, orthonormal
 from subcurve.fitting import em
-from subcurve.fitting.cloud import Cloud
-from subcurve.fitting.em import CurveFit
-from subcurve.smoothing import smooth
+from subcurve.fitting.em import Fit
+from subcurve.fitting.sample import Sample
+from subcurve.skeleton.smoothing import smooth
 
 _MOST_TURNS = 12
 _LEAST_TURN_GAIN = 0.01  # nats per row
 
 
-def turn(fit: CurveFit, white: Cloud, basis: Array) -> tuple[CurveFit, Array]:
+def turn(fit: Fit, white: Sample, basis: Array) -> tuple[Fit, Array]:
     """Alternate a Fisher scoring step for the orthonormal `basis` of whitened data with EM for the curve.
 
     EM alone would move the basis slowly wherever the curve is straight, because it takes noise
     along the curve for information.
     """
+    inside = white.mapped(basis)
     for step in range(_MOST_TURNS if basis.shape[1] < white.n_dims else 0):
-        slope = fit.mixture.slope(white.points @ basis)
+        slope = em.expect(fit.mixture, inside, pull=True).pull.T @ fit.mixture.metric
         slope -= white.shares @ slope
         weighted = slope * white.shares[:, None]
         gradient = white.points.T @ weighted
         gradient -= basis @ (basis.T @ gradient)
         basis = orthonormal(basis + gradient @ np.linalg.inv(slope.T @ weighted + 1e-3 * np.eye(basis.shape[1])))
-        last, fit = fit.log_likelihood, em.refine(fit, white.mapped(basis), 2)
+        inside = white.mapped(basis)
+        last, fit = fit.log_likelihood, em.refine(fit, inside, 2)
         if step > 0 and fit.log_likelihood < last + _LEAST_TURN_GAIN:
             break
     return fit, basis
 
 
-def unexplained(fit: CurveFit, cloud: Cloud, reader: Array) -> tuple[Array, Array]:
-    """Covariance of all the cloud's coordinates about the curve, and about their mean."""
-    assignment = fit.mixture.assign(cloud.points @ reader, cloud.shares, cloud.points)
-    nodes = smooth(assignment.weight, assignment.sums, fit.df, fit.curve.closed)
-    mean = np.broadcast_to(assignment.sums.sum(axis=0) / assignment.weight.sum(), nodes.shape)
-    floor = 1e-6 * np.diag(cloud.covariance.diagonal())
-    return (
-        em.residual_covariance(assignment, nodes, cloud) + floor,
-        em.residual_covariance(assignment, mean, cloud) + floor,
-    )
+def unexplained(fit: Fit, inside: Sample, sample: Sample) -> tuple[Array, Array]:
+    """Covariance of all the members' coordinates about the skeleton, and about their mean."""
+    assignment, graph = em.expect(fit.mixture, inside, sample), fit.skeleton.graph
+    vertices = smooth(graph, assignment.sums, fit.df)
+    mean = np.tile(assignment.sums.totals.sum(axis=0) / (sample.shares @ assignment.trust), (len(vertices), 1))
+    floor = 1e-6 * np.diag(sample.spread.diagonal())
+    residual, total = (em.residual_covariance(assignment, graph.edges, about, sample) for about in (vertices, mean))
+    return residual + floor, total + floor
 
 
 def explained_directions(residual: Array, total: Array, df: float, size: float) -> tuple[Array, int]:
@@ -54,31 +54,32 @@ def explained_directions(residual: Array, total: Array, df: float, size: float) 
     return directions, int(np.sum(1 - left > 0.1 + chance))
 
 
-def lift(cloud: Cloud, reader: Array) -> Array:
-    """The regression of all the cloud's coordinates on `points @ reader`."""
-    return np.linalg.solve(reader.T @ cloud.covariance @ reader, reader.T @ cloud.covariance)
+def lift(sample: Sample, projection: Array) -> Array:
+    """The regression of all the sample's coordinates on `points @ projection`."""
+    return np.linalg.solve(projection.T @ sample.spread @ projection, projection.T @ sample.spread)
 
 
-def carry(fit: CurveFit, old: Cloud, new: Cloud) -> CurveFit:
+def carry(fit: Fit, old: Sample, new: Sample) -> Fit:
     """The same rows at the same places, fitted in other coordinates."""
-    assignment = fit.mixture.assign(old.points, old.shares, new.points)
-    return replace(fit, mixture=em.maximise(assignment, new, fit.df, fit.curve.closed, fit.roundness))
+    return replace(fit, mixture=em.maximise(fit, em.expect(fit.mixture, old, new), new))
 
 
-def envelope(residual: Array, total: Array, reader: Array, size: float) -> Array | None:
-    """The orthonormal basis near `reader` across whose border the noise is uncorrelated, if there is one.
+def envelope(residual: Array, total: Array, projection: Array, size: float) -> Array | None:
+    """The orthonormal basis near `projection` across whose border the noise is uncorrelated, if there is one.
 
     Such a subspace (Cook's envelope) is estimated far more exactly than one with any noise. It
-    minimises log|H' residual H| + log|H' inv(total) H|, and is refused if BIC prefers `reader`.
+    minimises log|H' residual H| + log|H' inv(total) H|, and is refused if BIC prefers `projection`.
     """
     precision = np.linalg.inv(total)
-    n_dims, n_kept = reader.shape
+    n_dims, n_kept = projection.shape
 
     def cost(basis: Array) -> float:
         return _log_det(basis.T @ residual @ basis) + _log_det(basis.T @ precision @ basis)
 
-    best = min((_descend(orthonormal(guess), residual, precision) for guess in (reader, total @ reader)), key=cost)
-    free_cost = _log_det(reader.T @ residual @ reader) - _log_det(reader.T @ total @ reader)
+    best = min(
+        (_descend(orthonormal(guess), residual, precision) for guess in (projection, total @ projection)), key=cost
+    )
+    free_cost = _log_det(projection.T @ residual @ projection) - _log_det(projection.T @ total @ projection)
     return best if size * (cost(best) - free_cost) <= n_kept * (n_dims - n_kept) * np.log(size) + 1e-6 else None
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from subcurve.arrays import Array, squared_norms
-from subcurve.geometry.polyline import Polyline
+from subcurve.skeleton.skeleton import Skeleton, through
 
 _LEAST_ROWS = 3  # to support one step
 _LEAST_STEPS = 2  # to be a tail, and not the noise at the end of the curve
@@ -12,13 +12,13 @@ _ANCHORS = 6
 _CONTRAST = 3  # rows on the trail for each one beside it
 
 
-def follow_tail(curve: Polyline, metric: Array, body: Array, strays: Array, radius: float) -> Polyline:
+def follow_tail(curve: Skeleton, metric: Array, body: Array, strays: Array, radius: float) -> Skeleton:
     """Extend the end of `curve` through `strays`, for as long as they form a trail of that radius.
 
     `body` is a sample of the rows that the curve already fits, which guides the first steps.
     """
     points = np.vstack([body, strays])
-    white = Polyline(curve.vertices @ metric.T, False)
+    white = curve.mapped(metric.T)
     best, most = curve, 0
     # The curve may have run straight on where the trail turns off, so also try from before its end.
     for back in range(_ANCHORS):
@@ -36,7 +36,7 @@ def follow_tail(curve: Polyline, metric: Array, body: Array, strays: Array, radi
         trail = np.array([points[rows].mean(axis=0) for rows in steps])
         followed = sum(map(len, steps[first_new:]))
         if followed > most and white.project(trail @ metric.T)[1].max() > (_CLEARANCE * radius) ** 2:
-            best, most = Polyline(np.vstack([curve.vertices[: last + 1], trail]), False), followed
+            best, most = through(np.vstack([curve.vertices[: last + 1], trail])), followed
     return best
 
 

@@ -42,9 +42,24 @@ class Fields:
             raise ValueError(f"field {name} is not positive")
         return self.number(name)
 
+    def optional(self, name: str) -> float | None:
+        """A positive number, or null."""
+        return None if self.get(name, float | int | None) is None else self.positive(name)
+
+    def one_of(self, name: str, words: tuple[str, ...]) -> str:
+        if self.get(name, str) not in words:
+            raise ValueError(f"field {name} is not one of {', '.join(words)}")
+        return str(self._values[name])
+
+    def part(self, name: str) -> "Fields":
+        return Fields(self.get(name, dict))
+
+    def updated(self, **values: Any) -> dict[str, Any]:
+        return self._values | values
+
     def array(self, name: str, *shape: int | None, positive: bool = False) -> Array:
         """An array of this shape, in which None stands for any length."""
-        stored = Fields(self.get(name, dict))
+        stored = self.part(name)
         values = np.frombuffer(base64.b64decode(stored.get("data", str), validate=True), "<f8")
         values = values.reshape(stored.get("shape", list)).astype(float)
         fits = values.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, values.shape, strict=True))

@@ -12,21 +12,25 @@ from typing import Any
 import numpy as np
 
 from subcurve.arrays import Array
-from subcurve.blocks.frame import Frame
-from subcurve.geometry.mixture import Mixture
-from subcurve.geometry.polyline import Polyline
+from subcurve.background import Background
+from subcurve.blocks.scaler import Scaler
+from subcurve.blocks.scalings import SCALINGS
+from subcurve.fitting.mixture import MAX_DIMS, Clutter, Mixture
 from subcurve.io.atomic import StrPath, atomic_write
+from subcurve.io.migrations import from_version_1
 from subcurve.io.model_fields import Fields, encode
-from subcurve.model import Background, CurveModel
-from subcurve.outcome import DecompositionOutcome, LinearMap, Outcome, SubspaceOutcome, Verdict
+from subcurve.model import CurveModel
+from subcurve.result import SHAPES, DecompositionResult, LinearMap, Result, SubspaceResult, Verdict
+from subcurve.skeleton.graph import Graph
+from subcurve.skeleton.skeleton import Skeleton
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2**30
 _MAGIC = b"subcurve-model"
-_MAX_VERTICES = 10_000
-_MAX_DIMS = 100
+_MAX_VERTICES = 100_000
+_MAX_BRANCHES = 200
 
-State = Outcome | SubspaceOutcome | DecompositionOutcome
+State = Result | SubspaceResult | DecompositionResult
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,8 @@ def read_model(path: StrPath) -> SavedModel:
     if int(head[1]) < 1 or head[2:] != [hashlib.sha256(body).hexdigest().encode()]:
         raise damaged(path, "its checksum does not match")
     try:
-        return _saved_model(Fields(json.loads(body)))
+        document = Fields(json.loads(body))
+        return _saved_model(from_version_1(document) if int(head[1]) == 1 else document)
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise damaged(path, ascii(str(error))[1:-1][:200]) from None
 
@@ -88,32 +93,41 @@ def damaged(path: StrPath, cause: str) -> ValueError:
 
 def _fields_of(state: State) -> dict[str, Any]:
     """The names here are the file format, and stay the same when the classes change."""
-    if isinstance(state, DecompositionOutcome):
+    if isinstance(state, DecompositionResult):
         return {"curves": [_fields_of(curve) for curve in state.curves], **_linear_fields(state.linear)}
     rounds = {"n_iter": state.n_iter, "converged": bool(state.converged), "sigma": state.sigma}
-    if isinstance(state, SubspaceOutcome):
+    if isinstance(state, SubspaceResult):
         return {
             **_linear_fields(state.linear),
             **rounds,
             "eigenvalue": state.eigenvalue,
             "cv_results": _lists(state.results),
         }
-    model, verdict = state.model, state.judged
+    model, mixture, verdict = state.model, state.model.mixture, state.judged
     return {
-        **_linear_fields(LinearMap(model.frame, model.unit, model.loadings)),
+        **_linear_fields(LinearMap(model.scaler, model.unit, model.loadings)),
         **rounds,
-        "reader": model.reader,
-        "closed": bool(model.curve.closed),
-        "vertices": model.curve.vertices,
+        "projection": model.projection,
+        "skeleton": _skeleton_fields(model.curve),
         "metric": model.metric,
-        "nodes": model.mixture.curve.vertices,
-        "mass": model.mixture.mass,
-        "noise": model.mixture.noise,
+        "mixture": {
+            **_skeleton_fields(mixture.skeleton),
+            "mass": mixture.mass,
+            "width": mixture.width,
+            "noise": mixture.noise,
+            "tail": mixture.tail,
+            "edge_spread": mixture.edge_spread,
+            "clutter_share": mixture.clutter_share,
+            "clutter_centre": mixture.clutter.centre,
+            "clutter_spread": mixture.clutter.spread,
+        },
         "axes": model.background.axes,
         "variances": model.background.variances,
         "rest_variance": model.background.rest,
-        "reach": model.reach,
-        "outside_reach": model.outside_reach,
+        "limits": model.limits,
+        "scaling": state.scaling,
+        "shape": verdict.shape,
+        "findings": verdict.findings,
         "df": state.df,
         "curved": bool(verdict.curved),
         "nonlinearity": verdict.nonlinearity,
@@ -121,11 +135,16 @@ def _fields_of(state: State) -> dict[str, Any]:
     }
 
 
+def _skeleton_fields(skeleton: Skeleton) -> dict[str, Any]:
+    return {"vertices": skeleton.vertices, "parents": skeleton.graph.parents, "closed": bool(skeleton.closed)}
+
+
 def _linear_fields(linear: LinearMap) -> dict[str, Any]:
-    frame = linear.frame
+    scaler = linear.scaler
     return {
-        "centre": frame.centre,
-        "scale": frame.scale,
+        "centre": scaler.centre,
+        "scale": scaler.scale,
+        "total": scaler.total,
         "unit": linear.unit,
         "components": linear.components,
     }
@@ -138,17 +157,19 @@ def _lists(results: dict[str, Array]) -> dict[str, list[Any]]:
 def _saved_model(document: Fields) -> SavedModel:
     estimator, fit = document.get("estimator", str), Fields(document.get("fit", dict))
     linear = _linear(fit, None)
-    n_columns = len(linear.frame.centre)
+    n_columns = len(linear.scaler.centre)
     state: State | None = None
-    if estimator in ("PrincipalCurve", "SubspaceCurve"):
-        state = _outcome(fit, n_columns)
+    if estimator in ("PrincipalCurve", "SubspaceCurve", "SubspaceTree"):
+        state = _result(fit, n_columns, estimator == "SubspaceTree")
     elif estimator == "KernelSubspace" and len(linear.components):
         rounds = fit.get("n_iter", int), fit.get("converged", bool)
-        state = SubspaceOutcome(
+        state = SubspaceResult(
             linear, fit.positive("sigma"), fit.number("eigenvalue"), *rounds, fit.table("cv_results")
         )
     elif estimator == "CurveDecomposition":
-        state = DecompositionOutcome(tuple(_outcome(Fields(c), n_columns) for c in fit.get("curves", list)), linear)
+        state = DecompositionResult(
+            tuple(_result(Fields(c), n_columns, False) for c in fit.get("curves", list)), linear
+        )
     if state is None:
         raise ValueError("it names no known estimator")
     names = document.get("column_names", list | None)
@@ -159,31 +180,76 @@ def _saved_model(document: Fields) -> SavedModel:
 
 def _linear(fit: Fields, n_columns: int | None) -> LinearMap:
     centre = fit.array("centre", n_columns)
-    frame = Frame(centre, fit.array("scale", len(centre), positive=True))
-    if frame.scale.min(initial=1) < 1e-200:
+    scaler = Scaler(centre, fit.array("scale", len(centre), positive=True), fit.optional("total"))
+    if scaler.scale.min(initial=1) < 1e-200:
         raise ValueError("field scale is too small to divide by")
-    return LinearMap(frame, fit.positive("unit"), fit.array("components", None, len(centre)))
+    return LinearMap(scaler, fit.positive("unit"), fit.array("components", None, len(centre)))
 
 
-def _outcome(fit: Fields, n_columns: int) -> Outcome:
-    linear, closed = _linear(fit, n_columns), fit.get("closed", bool)
+def _result(fit: Fields, n_columns: int, is_tree: bool) -> Result:
+    linear = _linear(fit, n_columns)
     n_dims = len(linear.components)
-    curve, nodes = (Polyline(fit.array(name, None, n_dims), closed) for name in ("vertices", "nodes"))
-    if not 1 <= n_dims <= _MAX_DIMS or not all(2 <= len(line.vertices) <= _MAX_VERTICES for line in (curve, nodes)):
-        raise ValueError("its curve has an impossible size")
-    mixture = Mixture(nodes, fit.array("mass", len(nodes.vertices), positive=True), fit.array("noise", n_dims, n_dims))
+    if not 1 <= n_dims <= MAX_DIMS:
+        raise ValueError("its subspace has an impossible size")
+    curve, mixture = _skeleton(fit.part("skeleton"), n_dims), _mixture(fit.part("mixture"), n_dims)
+    if curve.closed if is_tree else len(curve.graph.counts) > 1:
+        raise ValueError("its skeleton does not suit its estimator")
     variances = fit.array("variances", None, positive=True)
     background = Background(fit.array("axes", n_columns, len(variances)), variances, fit.positive("rest_variance"))
-    reader, metric = fit.array("reader", n_columns, n_dims), fit.array("metric", n_dims, n_dims)
+    projection, metric = fit.array("projection", n_columns, n_dims), fit.array("metric", n_dims, n_dims)
     with np.errstate(all="ignore"):
-        sound = 0 < curve.length < np.inf and abs(mixture.mass.sum() - 1) < 1e-9
-        spreads = (mixture.noise, reader.T @ background.times(reader))
-        if not sound or not all(np.isfinite(s).all() and np.linalg.cholesky(s).diagonal().all() for s in spreads):
-            raise ValueError("its curve or its density is impossible")
+        _check_covariance(projection.T @ background.times(projection))
+    limits = fit.array("limits", 3, positive=True)
     model = CurveModel(
-        linear.frame, linear.unit, reader, linear.components, curve, metric, mixture, background,
-        fit.positive("reach"), fit.positive("outside_reach"),
-    )  # fmt: skip
-    verdict = Verdict(fit.get("curved", bool), fit.number("nonlinearity"), fit.table("cv_results"))
-    sigma = None if fit.get("sigma", float | int | None) is None else fit.positive("sigma")
-    return Outcome(model, fit.positive("df"), fit.get("n_iter", int), fit.get("converged", bool), verdict, sigma)
+        linear.scaler, linear.unit, projection, linear.components, curve, metric, mixture, background, limits
+    )
+    findings = fit.part("findings")
+    verdict = Verdict(
+        fit.get("curved", bool),
+        fit.number("nonlinearity"),
+        fit.table("cv_results"),
+        fit.one_of("shape", SHAPES),
+        {name: findings.number(name) for name in fit.get("findings", dict)},
+    )
+    rounds = fit.get("n_iter", int), fit.get("converged", bool)
+    return Result(model, fit.positive("df"), *rounds, verdict, fit.optional("sigma"), fit.one_of("scaling", SCALINGS))
+
+
+def _skeleton(fields: Fields, n_dims: int) -> Skeleton:
+    vertices = fields.array("vertices", None, n_dims)
+    if not 2 <= len(vertices) <= _MAX_VERTICES:
+        raise ValueError("its skeleton has an impossible size")
+    parents, closed = fields.array("parents", len(vertices) - 1), fields.get("closed", bool)
+    # Kernels index by these without checking. In depth-first order each parent lies on the way to the last vertex.
+    way = [0]
+    for vertex, parent in enumerate(parents.tolist(), 1):
+        while way and way[-1] != parent:
+            way.pop()
+        if not way or (closed and parent != vertex - 1):
+            raise ValueError("its vertices are joined in an impossible way")
+        way.append(vertex)
+    skeleton = Skeleton(vertices, Graph(parents.astype(np.int64), closed))
+    with np.errstate(all="ignore"):
+        if not 0 < skeleton.length < np.inf or len(skeleton.graph.counts) > _MAX_BRANCHES:
+            raise ValueError("its skeleton is impossible")
+    return skeleton
+
+
+def _mixture(fields: Fields, n_dims: int) -> Mixture:
+    skeleton, tail = _skeleton(fields, n_dims), fields.get("tail", int)
+    mass, width = (fields.array(name, len(skeleton.lengths), positive=True) for name in ("mass", "width"))
+    noise, spread = (_check_covariance(fields.array(name, n_dims, n_dims)) for name in ("noise", "clutter_spread"))
+    share, edge_spread = fields.number("clutter_share"), fields.number("edge_spread")
+    whole_power = 3 <= tail <= 20 and (tail + n_dims) % 2 == 0
+    with np.errstate(over="ignore"):
+        if not (whole_power and abs(mass.sum() - 1) < 1e-9 and 0 <= share < 1 and 0 <= edge_spread <= 1):
+            raise ValueError("its density is impossible")
+    return Mixture(
+        skeleton, mass, noise, width, Clutter(fields.array("clutter_centre", n_dims), spread), share, tail, edge_spread
+    )
+
+
+def _check_covariance(matrix: Array) -> Array:
+    if not np.isfinite(matrix).all() or not np.linalg.cholesky(matrix).diagonal().all():
+        raise ValueError("its density is impossible")
+    return matrix

@@ -18,6 +18,7 @@ from subcurve.plot.canvas import INK, PALETTE, axes, dot_style, draw_line, frame
 from subcurve.plot.choice import choose_columns
 from subcurve.plot.colours import sample_dots
 from subcurve.plot.text import add_legend, literal, with_fonts
+from subcurve.skeleton.skeleton import Location
 
 _MOST_PAIRED = 8
 _MEDIAN_BINS = 25
@@ -56,20 +57,20 @@ def curve(
         titles = ["embedding 1", "embedding 2"] if given.column_names is None else list(given.column_names)
     else:
         if len(names) == 2:
-            view, origin, titles = np.diag(fitted.frame.scale), fitted.frame.centre, list(names)
+            view, origin, titles = np.diag(fitted.scaler.scale), fitted.scaler.centre, list(names)
         else:
             view, origin = curve_plane(fitted)[0] * fitted.unit, np.zeros(2)
             titles = ["along the line", "across the line"] if model.n_dims_ == 1 else ["curve axis 1", "curve axis 2"]
 
         def seen(table: Rows) -> Array:
-            return table.stack(lambda block: fitted.frame.apply(block).times(view)) + origin
+            return table.stack(lambda block: fitted.scaler.apply(block).times(view)) + origin
 
         points, path = seen(dots.rows), seen(Rows(_path(fitted)))
 
     ax = axes(ax)
     dots.draw(ax, *points.T)
     if band is not None:
-        deviations = band.deviations @ (view / fitted.frame.scale[:, None]).astype(np.float32)
+        deviations = band.deviations @ (view / fitted.scaler.scale[:, None]).astype(np.float32)
         _draw_band(ax, seen(Rows(band.curve.to_numpy())), deviations, band.level)
     draw_line(ax, *path.T)
     _mark_start(ax, path)
@@ -118,8 +119,10 @@ def pairs(
 def residuals(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     """Each row's distance from the curve, in all columns and their own units, against its position."""
     fitted = fitted_model(model)
-    position, distance, outlier = sample_dots(fitted, model_rows(model, X)).rows.stack(fitted.describe).T
-    distance = np.where(distance > _ROUNDING * fitted.frame.scale.min(), distance, 0)
+    described = sample_dots(fitted, model_rows(model, X)).rows.stack(fitted.describe)
+    position, distance = fitted.curve.position(Location.of(described)) * fitted.unit, described[:, 2]
+    outlier = described[:, 3] < 0.5
+    distance = np.where(distance > _ROUNDING * fitted.scaler.scale.min(), distance, 0)
     ax, style, outlier = axes(ax), dot_style(len(position)), outlier > 0
     keys: dict[str, Any] = {"row": ax.scatter(position[~outlier], distance[~outlier], color=PALETTE[0], **style)}
     if outlier.any():

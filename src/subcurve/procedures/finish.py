@@ -7,28 +7,29 @@ from typing import Any
 import numpy as np
 
 from subcurve.arrays import Array, far_fence, weighted_quantiles
+from subcurve.classic.hastie_stuetzle import outlier_reach
 from subcurve.fitting import em
-from subcurve.fitting.cloud import Cloud
-from subcurve.fitting.hastie_stuetzle import outlier_reach
+from subcurve.fitting.mixture import Mixture
+from subcurve.fitting.sample import Sample
 from subcurve.fitting.tails import follow_tail
-from subcurve.geometry.mixture import Mixture
-from subcurve.geometry.polyline import Polyline
-from subcurve.model import CurveModel
-from subcurve.outcome import Outcome, Verdict
-from subcurve.procedures.study import LEAST_ROWS_TO_BEND, SEARCH_ROWS, Settings, Study
-from subcurve.smoothing import LINE_DF
+from subcurve.model import NO_LIMIT, CurveModel
+from subcurve.procedures.study import LEAST_ROWS_TO_BEND, Study
+from subcurve.settings import Settings
+from subcurve.skeleton.skeleton import Location, Skeleton
+from subcurve.skeleton.smoothing import LINE_DF
 
 _STRAY_ROWS = 4_000
+_TOO_CLUTTERED = 0.05  # to tell a trail from chance
 _LONGEST_SPUR = 0.05  # of the length
 
 
 def check_feasible(study: Study, settings: Settings) -> None:
-    n_rows = len(study.cloud)
+    n_rows = len(study.sample)
     if settings.dfs and settings.dfs[-1] > max(n_rows, LINE_DF):
         raise ValueError(f"df={settings.dfs[-1]:g} is more than the {n_rows} distinct rows can support. Lower df.")
-    if settings.n_dims and settings.n_dims[0] > max(study.cloud.n_dims, 1):
+    if settings.n_dims and settings.n_dims[0] > max(study.sample.n_dims, 1):
         raise ValueError(
-            f"n_dims={settings.n_dims[0]}, but only {study.cloud.n_dims} dimension(s) can be searched in this "
+            f"n_dims={settings.n_dims[0]}, but only {study.sample.n_dims} dimension(s) can be searched in this "
             f"table of n_samples={n_rows}, n_features={len(study.axes)}. Lower n_dims."
         )
 
@@ -36,13 +37,13 @@ def check_feasible(study: Study, settings: Settings) -> None:
 def wants_line(study: Study, settings: Settings) -> bool:
     """Whether a straight line is the only fit possible. Raises if the settings rule that out."""
     check_feasible(study, settings)
-    n_rows = len(study.cloud)
+    n_rows = len(study.sample)
     if study.can_bend and settings.n_dims != (1,):
         return False
-    if settings.closed or study.cloud.pins:
+    if settings.closed or study.sample.pins:
         raise ValueError(
             f"A {'closed' if settings.closed else 'pinned'} curve needs at least {LEAST_ROWS_TO_BEND} distinct rows "
-            f"and 2 dimensions; this fit has {n_rows} rows and {min(settings.n_dims or [study.cloud.n_dims])} "
+            f"and 2 dimensions; this fit has {n_rows} rows and {min(settings.n_dims or [study.sample.n_dims])} "
             "dimension(s). Give more data, or leave that setting out."
         )
     return True
@@ -50,63 +51,88 @@ def wants_line(study: Study, settings: Settings) -> bool:
 
 def insists_on_curve(study: Study, settings: Settings) -> bool:
     """A loop, a pin or one fixed df is fitted as asked, whatever the verdict."""
-    return bool(settings.closed or study.cloud.pins or (settings.dfs and len(settings.dfs) == 1))
+    return bool(settings.closed or study.sample.pins or (settings.dfs and len(settings.dfs) == 1))
 
 
-def straight_line(study: Study, settings: Settings, verdict: Verdict) -> Outcome:
-    """The first principal axis of the typical rows."""
-    n_dims = min(settings.n_dims or [1])
-    cloud = study.typical_cloud(len(study.cloud))
-    variances = cloud.covariance.diagonal()
-    ends = np.outer([cloud.points[:, 0].min(), cloud.points[:, 0].max()], np.eye(n_dims)[0])
-    # A line cannot tell noise along it from spread, so take that noise to be as large as across it.
-    across = max(study.total_variance - variances[0], 0) / max(len(study.axes) - 1, 1)
-    noise = np.diag([min(across, variances[0] / 2), *variances[1:n_dims]])
-    cloud, line = study.typical_cloud(SEARCH_ROWS).leading(n_dims), Polyline(ends, False)
-    mixture = em.free_noise(em.around(line, noise, cloud, LINE_DF), cloud, 6, keep_noise=True)
-    reader = study.axes[:, :n_dims]
-    model = build_model(study, settings, reader, reader.T, line, np.eye(n_dims), mixture, 4 * variances[0])
-    return Outcome(model, LINE_DF, 1, True, verdict)
+def density_round(
+    curve: Skeleton,
+    noise: Array,
+    sample: Sample,
+    df: float,
+    has_clutter: bool,
+    keep_noise: bool = False,
+    varying: bool = False,
+) -> Mixture:
+    """A mixture for a skeleton that is to stay where it is, starting from this noise."""
+    fit = em.around(curve, noise, sample, df, 0.0)
+    fit = replace(em.with_df(fit, df, em.count_fine_edges(df)), varying=varying)
+    for _ in range(8 if has_clutter else 2):
+        mixture = em.step(fit, sample, move=False).mixture
+        share = mixture.clutter_share if has_clutter else 0.0
+        fit = replace(
+            fit, mixture=replace(mixture, noise=fit.mixture.noise if keep_noise else mixture.noise, clutter_share=share)
+        )
+    return fit.mixture if keep_noise else em.for_new_rows(fit.mixture, sample, df)
 
 
 def build_model(
     study: Study,
     settings: Settings,
-    reader: Array,
+    projection: Array,
     loadings: Array,
-    curve: Polyline,
+    curve: Skeleton,
     metric: Array,
     mixture: Mixture,
     least_reach: float = 0.0,
 ) -> CurveModel:
     """One pass over all rows, or two if a tail turns up."""
     settings.report("placing rows")
-    model = CurveModel(
-        study.frame, study.census.unit, reader, loadings, curve, metric, mixture, study.background, 0.0, 0.0
-    )
-    head = study.head_cloud(reader)
-    position, distance = model.locate(head.points)
+    limits = np.full(3, NO_LIMIT)
+    model = CurveModel(study.scaler, study.unit, projection, loadings, curve, metric, mixture, study.background, limits)
+    head, rows = study.head_sample(projection), study.scaler.apply(study.head)
+    where, distances = model.distances(rows, head.points)
+    position, members = curve.position(where), head.weights * (mixture.evaluate(head.points).membership + 1e-9)
+    reach = max(outlier_reach(distances[:, 0], members, curve.vertices @ metric.T), least_reach)
     model = replace(
-        model,
-        reach=max(outlier_reach(distance, head.weights, curve.vertices @ metric.T), least_reach),
-        outside_reach=max(far_fence(model.outside_distance(study.head, head.points), head.weights), 25.0),
+        model, limits=np.array([NO_LIMIT if mixture.clutter_share else reach, *_outer_limits(distances, members)])
     )
+    if curve.graph.n_tips > 2:
+        return replace(model, curve=_with_tips_drawn_out(curve, where, members > head.weights / 2))
     # Moments of the position fix the direction. The uneven factor decides for a symmetric table.
-    weights = head.shares * (1 + 1e-6 * np.sin(np.arange(len(head))))
+    weights = members * (1 + 1e-6 * np.sin(np.arange(len(head))))
     if curve.closed:
-        ascending = np.sort(position)
+        ascending = np.sort(position[members >= min(members.max(), head.weights.min() / 2)])
         gaps = np.diff(ascending, append=ascending[0] + curve.length)
         model = model.starting_at((ascending + gaps / 2)[gaps.argmax()] * model.unit)
         lean = weights @ np.sin(2 * np.pi * model.locate(head.points)[0] / curve.length)
     else:
         lean = weights @ (position - weights @ position / weights.sum()) ** 3
-        model = _cover(model, study, settings, head, may_grow=not least_reach)
-    if head.given is not None and not study.cloud.pins:
+        model = _cover(model, study, settings, head, reach, may_grow=not least_reach)
+    if head.given is not None and not study.sample.pins:
         return _in_given_direction(model, head, head.given)
-    return model if lean >= 0 or study.cloud.pins else model.reversed()
+    return model if lean >= 0 or study.sample.pins else model.reversed()
 
 
-def _in_given_direction(model: CurveModel, head: Cloud, given: Array) -> CurveModel:
+def _outer_limits(distances: Array, weights: Array) -> tuple[float, float]:
+    """For the squared distances outside the subspace and in all columns."""
+    _, outside, overall = distances.T
+    # A few rows of the table itself may hold a direction that no others do.
+    nearly_all = weighted_quantiles(outside, weights, (0.995,))[0]
+    middle, high = np.sqrt(weighted_quantiles(overall, weights, (0.5, 0.9)))
+    return max(far_fence(outside, weights), 1.1 * nearly_all, 25.0), max(
+        middle + 3 * (high - middle), 1.6 * middle, 0.3
+    ) ** 2
+
+
+def _with_tips_drawn_out(tree: Skeleton, where: Location, members: Array) -> Skeleton:
+    vertices = tree.vertices.copy()
+    for edge, end in np.argwhere(tree.graph.degree[tree.graph.edges] == 1):
+        shares = np.append(where.share[members & (where.edge == edge)], end)
+        vertices[tree.graph.edges[edge, end]] += ((shares.max() if end else shares.min()) - end) * tree.steps[edge]
+    return replace(tree, vertices=vertices)
+
+
+def _in_given_direction(model: CurveModel, head: Sample, given: Array) -> CurveModel:
     position = model.locate(head.points)[0][np.argsort(given, kind="stable")]
     if model.curve.closed:
         lean = np.sin(2 * np.pi * np.diff(position) / model.curve.length).sum()
@@ -115,23 +141,27 @@ def _in_given_direction(model: CurveModel, head: Cloud, given: Array) -> CurveMo
     return model if lean >= 0 else model.reversed()
 
 
-def _cover(model: CurveModel, study: Study, settings: Settings, head: Cloud, may_grow: bool) -> CurveModel:
+def _cover(
+    model: CurveModel, study: Study, settings: Settings, head: Sample, reach: float, may_grow: bool
+) -> CurveModel:
     """Make the curve run from the first row that is no outlier to the last."""
-    rows, pins = study.inputs.rows, study.cloud.pins
-    firsts, lasts, strays = zip(*rows.map(partial(_survey, model), study.inputs.weights), strict=True)
-    if may_grow and len(pins) < 2:
+    rows, pins = study.inputs.rows, study.sample.pins
+    firsts, lasts, strays = zip(*rows.map(partial(_survey, model, reach), study.inputs.weights), strict=True)
+    if may_grow and len(pins) < 2 and model.mixture.clutter_share < _TOO_CLUTTERED:
         drawn = study.census.ranking.among(np.concatenate(strays))
         if len(drawn.index) > LEAST_ROWS_TO_BEND:
             points = model.coordinates(rows.take(drawn.draw(_STRAY_ROWS, settings.rng()).index))
-            body = head.points[model.locate(head.points)[1] <= model.reach]
-            curve, radius, grew = model.curve, np.sqrt(model.reach), False
+            body = head.points[model.locate(head.points)[1] <= reach]
+            curve, radius, grew = model.curve, np.sqrt(reach), False
             for end in (-1, 0):
                 longer = curve if end in pins else follow_tail(curve, model.metric, body, points, radius)
                 curve, grew = longer.reversed(), grew or longer is not curve
             if grew:
-                mixture = em.around(curve, model.mixture.noise, head, LINE_DF)
-                mixture = em.free_noise(mixture, head, 4, keep_noise=True)
-                return _cover(replace(model, curve=curve, mixture=mixture), study, settings, head, False)
+                old = model.mixture
+                mixture = density_round(
+                    curve, old.noise, head, len(old.mass) / 3, bool(old.clutter_share), keep_noise=True
+                )
+                return _cover(replace(model, curve=curve, mixture=mixture), study, settings, head, reach, False)
     first, last = min(firsts), max(lasts)
     if len(model.metric) > 1 and last > first:
         # A row or two that noise has carried far past an end should not draw the curve out after them.
@@ -145,7 +175,7 @@ def _cover(model: CurveModel, study: Study, settings: Settings, head: Cloud, may
     return replace(model, curve=model.curve.between(first, last)) if last > first else model
 
 
-def _survey(model: CurveModel, block: Any, weights: Array) -> tuple[float, float, Array]:
+def _survey(model: CurveModel, reach: float, block: Any, weights: Array) -> tuple[float, float, Array]:
     position, distance = model.locate(model.coordinates(block))
-    position = position[(distance <= model.reach) & (weights > 0)]
-    return position.min(initial=np.inf), position.max(initial=-np.inf), distance > model.reach
+    position = position[(distance <= reach) & (weights > 0)]
+    return position.min(initial=np.inf), position.max(initial=-np.inf), distance > reach

@@ -5,32 +5,36 @@ from scipy.linalg import lu
 from scipy.special import chdtri
 
 from subcurve.arrays import Array, mean_and_covariance, squared_norms, weighted_quantiles, whitener
-from subcurve.blocks.frame import Centred
+from subcurve.blocks.scaler import Centred
 
-MAX_AXES = 100
+MAX_AXES = 200
 MAX_CURVE_DIMS = 10
 LEADING_DIMS = (2, 3, 5, MAX_CURVE_DIMS)
-_MAX_EXACT_COLUMNS = 600
 _POWER_STEPS = 3
 _RANK_TOLERANCE = 1e-12  # of the largest variance: about the rounding of single precision
 _MOST_TRIMMED = 0.1
 
 
 def supported_dims(size: float) -> int:
-    """How many leading axes this many rows can be searched in before chance patterns take over."""
+    """How many leading axes this many rows can give a covariance for."""
     return int(max(size // 10, min(MAX_CURVE_DIMS, size // 4), 2))
 
 
-def leading_axes(sample: Centred, shares: Array, rng: np.random.Generator) -> Array:
-    """Orthonormal columns that span the sample, or else about its `MAX_AXES` widest directions."""
+def searchable_dims(size: float) -> int:
+    """How many leading axes this many rows can be searched in before chance patterns take over."""
+    return int(max(size // 4, 2))
+
+
+def leading_axes(sample: Centred, shares: Array, rng: np.random.Generator, n_axes: int = MAX_AXES) -> Array:
+    """Orthonormal columns that span the sample, or else about its `n_axes` widest directions."""
     n_rows, n_columns = sample.values.shape
-    if n_columns <= MAX_AXES:
+    if n_columns <= n_axes:
         return np.eye(n_columns)
-    if n_columns <= min(_MAX_EXACT_COLUMNS, n_rows):
-        return np.linalg.eigh(sample.second_moments(shares))[1][:, : -MAX_AXES - 1 : -1]
+    if n_columns <= min(3 * n_axes, n_rows):
+        return np.linalg.eigh(sample.second_moments(shares))[1][:, : -n_axes - 1 : -1]
     # Random mixtures of rows, unlike random directions, turn with the data.
-    mixtures = rng.normal(size=(n_rows, min(MAX_AXES, n_rows)))
-    for _ in range(_POWER_STEPS if n_rows > MAX_AXES else 0):
+    mixtures = rng.normal(size=(n_rows, min(n_axes, n_rows)))
+    for _ in range(_POWER_STEPS if n_rows > n_axes else 0):
         mixtures = lu(sample.times(sample.weighted_sums(mixtures * shares[:, None]).T), permute_l=True)[0]
     return np.linalg.qr(sample.weighted_sums(mixtures * shares[:, None]).T)[0]
 

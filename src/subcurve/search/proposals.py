@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from subcurve.arrays import Array, orthonormal
-from subcurve.fitting.cloud import Cloud
+from subcurve.fitting.sample import Sample
 from subcurve.search.independence import chance_dependence, dependence, flatness, waves
 
 _PAIRS = 3
 _LARGEST_GROUP = 5
 
 
-def propose(white: Cloud, variances: Array, unmixed: Array, sizes: Sequence[int] | None) -> list[Array]:
+def propose(white: Sample, variances: Array, unmixed: Array, sizes: Sequence[int] | None) -> list[Array]:
     """Orthonormal bases. `white` is principal axes with these `variances`, scaled to spread one.
 
     `unmixed` is its independent directions. `sizes` are the allowed dimensions, or None for any.
@@ -24,6 +24,7 @@ def propose(white: Cloud, variances: Array, unmixed: Array, sizes: Sequence[int]
         groups += _grown(groups[0], pairs, white.size, max(sizes or [0]))
         bases += [directions[:, group] for group in groups]
         flattest = np.argsort(-flatness(white.points @ directions, white.shares), kind="stable")[:2]
+        bases.append(directions[:, flattest])
         for anchor in dict.fromkeys([*flattest.tolist(), int(np.argmax(variances @ directions**2))]):
             bases += [
                 np.column_stack([directions[:, anchor], other]) for other in partners(white, directions[:, anchor])
@@ -54,7 +55,7 @@ def _grown(group: tuple[int, ...], pairs: Array, size: float, least: int) -> lis
     return groups
 
 
-def partners(white: Cloud, anchor: Array) -> list[Array]:
+def partners(white: Sample, anchor: Array) -> list[Array]:
     """The direction whose mean `anchor` best predicts, and the one whose spread it does.
 
     This finds a second direction that looks normal by itself. Only a partner that beats chance counts.

@@ -1,85 +1,157 @@
-"""First guesses at each row's place along a curve, from 0 to 1."""
+"""Rough skeletons to start a fit from."""
 
 import warnings
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.stats import rankdata
 
-from subcurve.arrays import Array, whitener
-from subcurve.fitting.cloud import Cloud
-from subcurve.fitting.em import places, unit_range
-from subcurve.geometry.polyline import Polyline
-from subcurve.geometry.tour import tour
+from subcurve.arrays import Array, weighted_quantiles, whitener
+from subcurve.compiled import kernel
+from subcurve.fitting import em
+from subcurve.fitting.em import Fit, places, unit_range
+from subcurve.fitting.sample import Sample
+from subcurve.skeleton.routes import centres_of, longest_path, spanning_edges, tour
+from subcurve.skeleton.skeleton import through
 
 EMBEDDINGS = ("isomap", "lle", "spectral", "kernel_pca")
 _TOUR_CENTRES = 32
+_LEAST_SLENDERNESS = 60  # of the longest path: its length over the rows' mean distance from where they join it
 
 
-def plain_start(cloud: Cloud, closed: bool) -> Array:
+def plain_places(sample: Sample, closed: bool) -> Array:
     """Along the first principal axis, or round the first two. Pins set the direction."""
-    if cloud.pins:
-        mean = cloud.shares @ cloud.points
-        direction = cloud.pins.get(-1, mean) - cloud.pins.get(0, mean)
+    if sample.pins:
+        mean = sample.shares @ sample.points
+        direction = sample.pins.get(-1, mean) - sample.pins.get(0, mean)
         if direction.any():
-            return _to_pins(cloud, unit_range(cloud.points @ direction))
-    axes = np.linalg.eigh(cloud.covariance)[1][:, :-3:-1]
-    return _from_coordinates(cloud.points @ axes, closed)
+            return _to_pins(sample, unit_range(sample.points @ direction))
+    axes = np.linalg.eigh(sample.covariance)[1][:, :-3:-1]
+    return from_coordinates(sample.points @ axes, closed)
 
 
-def tour_start(cloud: Cloud, df: float, closed: bool, rng: np.random.Generator, view: Array | None = None) -> Array:
-    """Along a short route through the rows, as seen in the coordinates `points @ view`."""
-    points = cloud.points if view is None else cloud.points @ view
-    # Few rows cannot spare any detail to averaging.
-    n_centres = len(cloud) if len(cloud) <= 2 * _TOUR_CENTRES else min(8 + round(2 * df), _TOUR_CENTRES)
-    return _to_pins(cloud, places(tour(points, cloud.weights, n_centres, closed, rng), points))
-
-
-def whitening_view(cloud: Cloud) -> Array:
-    """Equal spread in all directions, so that a squashed shape does not look like a line."""
-    return whitener(cloud.covariance + 1e-9 * np.trace(cloud.covariance) * np.eye(cloud.n_dims)).T
-
-
-def named_start(cloud: Cloud, init: str, closed: bool, rng: np.random.Generator) -> Array:
+def named_places(sample: Sample, init: str, closed: bool, rng: np.random.Generator) -> Array:
     if init == "pca":
-        return plain_start(cloud, closed)
+        return plain_places(sample, closed)
     if init == "given":
-        return _to_pins(cloud, (rankdata(cloud.given) - 0.5) / len(cloud))
-    return _to_pins(cloud, _from_coordinates(_embed(cloud, init, 1 + closed, rng), closed))
+        return _to_pins(sample, (rankdata(sample.given) - 0.5) / len(sample))
+    return _to_pins(sample, from_coordinates(_embed(sample, init, 1 + closed, rng), closed))
 
 
-def _from_coordinates(coordinates: Array, closed: bool) -> Array:
+def at_places(
+    sample: Sample, place: Array, df: float, closed: bool, roundness: float, view: Array | None = None
+) -> Fit:
+    return em.start(em.smoothed(sample, place, df, closed), sample, df, roundness, view)
+
+
+def tour_starts(
+    sample: Sample, views: list[Array], df: float, closed: bool, roundness: float, rng: np.random.Generator
+) -> Iterator[Fit]:
+    """Along short routes through the rows, as seen in each of the coordinates `points @ view`.
+
+    One more keeps to the crowded rows, in case the others are clutter.
+    """
+    for view in views:
+        yield along_tour(sample, view, df, closed, roundness, rng)
+    if (crowded := crowded_rows(sample)).mean() < 0.95:
+        yield along_tour(sample.subset(crowded), views[0], df, closed, roundness, rng, 1 - crowded.mean())
+
+
+def along_tour(
+    sample: Sample,
+    view: Array,
+    df: float,
+    closed: bool,
+    roundness: float,
+    rng: np.random.Generator,
+    clutter_share: float = em.FIRST_CLUTTER,
+) -> Fit:
+    # Few rows cannot spare any detail to averaging.
+    n_centres = len(sample) if len(sample) <= 2 * _TOUR_CENTRES else min(8 + round(2 * df), _TOUR_CENTRES)
+    seen = sample.points @ view
+    route = tour(centres_of(seen, sample.weights, n_centres, rng)[0], closed, rng)
+    skeleton = em.smoothed(sample, _to_pins(sample, places(route, seen)), df, closed)
+    return em.start(skeleton, sample, df, roundness, None if roundness else view, clutter_share)
+
+
+def graph_start(sample: Sample, view: Array, closed: bool, roundness: float) -> Fit | None:
+    """Along the longest path of the graph that joins each row to its nearest neighbours, if that path is slender.
+
+    The graph is the minimum spanning tree. It follows a curve of any length, where a route through a few
+    centres would cut across the turns.
+    """
+    seen = sample.points @ view
+    path, joins = longest_path(seen, spanning_edges(seen))
+    route = through(seen[path], closed)
+    slenderness = route.length / (sample.shares @ np.linalg.norm(seen - seen[path[joins]], axis=1) + 1e-300)
+    if slenderness < _LEAST_SLENDERNESS:
+        return None
+    df = float(round(min(slenderness / 6, sample.size / 8)))
+    return at_places(sample, _to_pins(sample, route.arc[joins] / route.length), max(df, 6.0), closed, roundness, view)
+
+
+def crowded_rows(sample: Sample) -> Array:
+    """A mask without the rows that have far fewer neighbours than most."""
+    density = _density(whitening_view(sample).T @ sample.columns, sample.shares)
+    return density > 0.45 * weighted_quantiles(density, sample.weights, (0.75,))[0]
+
+
+def whitening_view(sample: Sample) -> Array:
+    """Equal spread in all directions, so that a squashed shape does not look like a line."""
+    return whitener(sample.spread).T
+
+
+def from_coordinates(coordinates: Array, closed: bool) -> Array:
     if not closed:
         return unit_range(coordinates[:, 0])
     x, y = (coordinates - coordinates.mean(axis=0)).T[:2]
     return np.arctan2(y * x.std(), x * y.std()) / (2 * np.pi) % 1
 
 
-def _to_pins(cloud: Cloud, place: Array) -> Array:
+def _to_pins(sample: Sample, place: Array) -> Array:
     """Run the way that suits the pins, and leave room for the stretches out to them."""
-    if not cloud.pins:
+    if not sample.pins:
         return place
-    stretches = np.array_split(np.argsort(place), min(len(cloud), _TOUR_CENTRES))
-    route = np.array([cloud.points[rows].mean(axis=0) for rows in stretches])
+    stretches = np.array_split(np.argsort(place), min(len(sample), _TOUR_CENTRES))
+    route = np.array([sample.points[rows].mean(axis=0) for rows in stretches])
     route = min(
         (route, route[::-1]),
-        key=lambda way: sum(np.linalg.norm(way[end] - pin) for end, pin in cloud.pins.items()),
+        key=lambda way: sum(np.linalg.norm(way[end] - pin) for end, pin in sample.pins.items()),
     )
-    curve = Polyline(np.vstack([cloud.pins.get(0, route[0]), route, cloud.pins.get(-1, route[-1])]), False)
-    return np.clip(curve.project(cloud.points)[0] / curve.length, 0, 1)
+    curve = through(np.vstack([sample.pins.get(0, route[0]), route, sample.pins.get(-1, route[-1])]))
+    return np.clip(curve.project(sample.points)[0] / curve.length, 0, 1)
 
 
-def _embed(cloud: Cloud, name: str, n_components: int, rng: np.random.Generator) -> Array:
+@kernel
+def _density(columns: Array, shares: Array) -> Array:
+    """A kernel estimate at each whitened row, over about a fifth of the spread."""
+    (n_dims, n_rows), scale = columns.shape, 6.0 / len(columns)
+    density, gap = np.zeros(n_rows), np.zeros(n_rows)
+    for row in range(n_rows):
+        for dim in range(n_dims):
+            value, values = columns[dim, row], columns[dim]
+            for i in range(n_rows):
+                gap[i] = (gap[i] if dim else 0.0) + (values[i] - value) * (values[i] - value)
+        total = 0.0
+        for i in range(n_rows):
+            near = max(1 - gap[i] * scale, 0.0)
+            total += shares[i] * near * near * near * near
+        density[row] = total
+    return density
+
+
+def _embed(sample: Sample, name: str, n_components: int, rng: np.random.Generator) -> Array:
     from sklearn.decomposition import KernelPCA
     from sklearn.manifold import Isomap, LocallyLinearEmbedding, SpectralEmbedding
 
-    shape = {"n_components": n_components, "n_neighbors": min(max(10, len(cloud) // 40), len(cloud) - 1)}
+    shape = {"n_components": n_components, "n_neighbors": min(max(10, len(sample) // 40), len(sample) - 1)}
     seed = int(rng.integers(2**31))
     embedding = {
         "isomap": Isomap(**shape, eigen_solver="dense"),
         "lle": LocallyLinearEmbedding(**shape, eigen_solver="dense"),
         "spectral": SpectralEmbedding(**shape, random_state=seed),
-        "kernel_pca": KernelPCA(n_components, kernel="rbf", gamma=0.5 / np.trace(cloud.covariance), random_state=seed),
+        "kernel_pca": KernelPCA(n_components, kernel="rbf", gamma=0.5 / np.trace(sample.covariance), random_state=seed),
     }[name]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # A disconnected graph gives a rough start, which is allowed.
-        return embedding.fit_transform(cloud.points)
+        return embedding.fit_transform(sample.points)

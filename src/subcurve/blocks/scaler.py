@@ -71,13 +71,20 @@ class Centred:
 
 
 @dataclass(frozen=True)
-class Frame:
-    """The coordinates (x - centre) / scale."""
+class Scaler:
+    """The coordinates (x - centre) / scale.
+
+    With a `total`, rows are abundances: x is first replaced by the roots of its shares of the row's sum
+    (Hellinger). Coordinates then stand for a row with that total.
+    """
 
     centre: Array
     scale: Array
+    total: float | None = None
 
     def apply(self, block: Any, overwrite: bool = False) -> Centred:
+        if self.total is not None:
+            block, overwrite = root_shares(block), True
         if sparse.issparse(block):
             values = sparse.csr_array(
                 (block.data / self.scale[block.indices], block.indices, block.indptr), block.shape
@@ -91,17 +98,40 @@ class Frame:
         return centred
 
     def undo(self, points: Array) -> Array:
-        return points * self.scale + self.centre
+        points = points * self.scale + self.centre
+        if self.total is None:
+            return points
+        shares = np.square(np.maximum(points, 0))
+        return shares * (self.total / (shares.sum(axis=-1, keepdims=True) + 1e-300))
+
+    def shifted(self, offset: Array) -> "Scaler":
+        """With its origin at these coordinates."""
+        return Scaler(self.centre + offset * self.scale, self.scale, self.total)
 
     def squared_distances(self, block: Any, coordinates: Array, directions: Array) -> Array:
-        """From each row to the matching point `coordinates @ directions` of the frame, in the rows' units."""
-        unscaled = Frame(self.centre, np.ones(len(self.scale)))
+        """From each row to the matching point `coordinates @ directions` of the scaler, in the rows' units."""
+        unscaled = Scaler(self.centre, np.ones(len(self.scale)))
         return unscaled.apply(block).squared_distances(coordinates, directions * self.scale)
 
     def remainder(self, block: Any, directions: Array) -> Array:
         """The centred rows without their part along orthonormal `directions`, dense and in the rows' units."""
         rows = self.apply(block.toarray() if sparse.issparse(block) else block).values
         return (rows - rows @ directions.T @ directions) * self.scale
+
+
+def row_totals(block: Any) -> Array:
+    return np.asarray(block.sum(axis=1, dtype=float)).ravel()
+
+
+def root_shares(block: Any) -> Any:
+    """A row with nothing in it stays zero, and so does a negative value."""
+    if sparse.issparse(block):
+        block = sparse.csr_array((np.maximum(block.data, 0.0), block.indices, block.indptr), block.shape)
+        totals = np.repeat(row_totals(block), np.diff(block.indptr))
+        return sparse.csr_array((np.sqrt(block.data / (totals + 1e-300)), block.indices, block.indptr), block.shape)
+    block = np.maximum(block, 0, dtype=float)
+    with np.errstate(invalid="ignore"):
+        return np.sqrt(block / (row_totals(block)[:, None] + 1e-300))
 
 
 @kernel

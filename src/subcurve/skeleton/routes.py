@@ -1,30 +1,108 @@
-"""A short route through the centres of a cloud: a start for curves that fold back."""
+"""Rough skeletons through a set of points: a short tour, and the minimum spanning tree."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from subcurve.arrays import Array
 from subcurve.compiled import kernel
-from subcurve.geometry.polyline import Polyline
+from subcurve.skeleton.skeleton import Skeleton, through
 
-_LLOYD_STEPS = 6
-_ROUTE_STARTS = 4
+_LLOYD_STEPS = 5
+_ROUTE_STARTS = 3
 _LEAST_SHARE = 0.21  # of the rows that a typical centre holds
 
 
-def tour(points: Array, weights: Array, n_centres: int, closed: bool, rng: np.random.Generator) -> Polyline:
-    """The shortest route found through weighted k-means centres."""
-    centres, held = _k_means(np.array(points.T, order="C"), weights, rng.random(min(n_centres, len(points))))
-    if len(centres) < len(points):  # A route through the centres of a few stray rows would detour to each.
-        centres = centres[held >= _LEAST_SHARE * np.median(held)]
+def centres_of(points: Array, weights: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """K-means centres and their weights, without those of a few stray rows, to each of which a route would detour."""
+    centres, held = _k_means(np.array(points.T, order="C"), weights, rng.random(min(count, len(points))))
+    kept = held >= _LEAST_SHARE * np.median(held) * (len(centres) < len(points))
+    return centres[kept], held[kept]
+
+
+def tour(centres: Array, closed: bool, rng: np.random.Generator) -> Skeleton:
+    """The shortest route found through these few points."""
     # An open route is a loop through one extra stop that is no distance from any other.
     n_stops = len(centres) + (not closed)
     cost = np.zeros((n_stops, n_stops))
-    cost[: len(centres), : len(centres)] = np.linalg.norm(centres[:, None] - centres, axis=2)
-    route = _shortest_loop(cost / cost.max(), rng.integers(n_stops, size=_ROUTE_STARTS))
+    cost[: len(centres), : len(centres)] = cdist(centres, centres)
+    route = _shortest_loop(cost / (cost.max() or 1), rng.integers(n_stops, size=_ROUTE_STARTS))
     if not closed:
         extra = int(route.argmax())
         route = np.concatenate([route[extra + 1 :], route[:extra]])
-    return Polyline(centres[route], closed)
+    return through(centres[route], closed)
+
+
+def spanning_edges(points: Array) -> Array:
+    """The minimum spanning tree, as (parent, child) from the first point, with each parent listed before its child."""
+    return _prim(np.array(points.T, order="C"))
+
+
+def longest_path(points: Array, edges: Array) -> tuple[Array, Array]:
+    """The points along the longest path of `spanning_edges`; and for each point, the one at which it joins that path."""
+    return _longest_path(edges, np.linalg.norm(points[edges[:, 0]] - points[edges[:, 1]], axis=1))
+
+
+@kernel
+def _prim(columns: Array) -> Array:
+    """The points still to join are kept at the front of `columns`, which is overwritten."""
+    n_dims, n = columns.shape
+    edges, point = np.zeros((n - 1, 2), np.int64), np.zeros(n_dims)
+    names, sources, least, gap = np.zeros(n, np.int64), np.zeros(n, np.int64), np.zeros(n), np.zeros(n)
+    for i in range(n):
+        names[i], least[i] = i, np.inf
+    chosen = 0
+    for left in range(n - 1, 0, -1):
+        joined = names[chosen]
+        for dim in range(n_dims):
+            point[dim], columns[dim, chosen] = columns[dim, chosen], columns[dim, left]
+        names[chosen], sources[chosen], least[chosen] = names[left], sources[left], least[left]
+        for dim in range(n_dims):
+            value, values = point[dim], columns[dim]
+            for i in range(left):
+                gap[i] = (gap[i] if dim else 0.0) + (values[i] - value) * (values[i] - value)
+        for i in range(left):
+            sources[i] = joined if gap[i] < least[i] else sources[i]
+            least[i] = min(gap[i], least[i])
+        # Positive floats sort as their bits do, and a minimum of integers is vectorised.
+        bits, nearest = least.view(np.int64), np.int64(2**63 - 1)
+        for i in range(left):
+            nearest = min(nearest, bits[i])
+        chosen = 0
+        while bits[chosen] != nearest:
+            chosen += 1
+        edges[n - 1 - left, 0], edges[n - 1 - left, 1] = sources[chosen], names[chosen]
+    return edges
+
+
+@kernel
+def _longest_path(edges: Array, lengths: Array) -> tuple[Array, Array]:
+    n = len(edges) + 1
+    parent, deepest, joins = np.zeros(n, np.int64), np.zeros(n, np.int64), np.zeros(n, np.int64)
+    depth, longest, one, other, top = np.zeros(n), -1.0, 0, 0, 0
+    for point in range(n):
+        deepest[point], joins[point] = point, -1
+    for edge in range(n - 2, -1, -1):
+        above, below = edges[edge, 0], edges[edge, 1]
+        parent[below], reach = above, depth[below] + lengths[edge]
+        if depth[above] + reach > longest:
+            longest, one, other, top = depth[above] + reach, deepest[above], deepest[below], above
+        if reach > depth[above]:
+            depth[above], deepest[above] = reach, deepest[below]
+    path, count, back = np.zeros(n, np.int64), 0, n
+    while one != top:
+        path[count], count, one = one, count + 1, parent[one]
+    path[count], count = top, count + 1
+    while other != top:
+        path[back - 1], back, other = other, back - 1, parent[other]
+    for i in range(back, n):
+        path[count], count = path[i], count + 1
+    for i in range(count):
+        joins[path[i]] = i
+    joins[0] = joins[top]
+    for edge in range(n - 1):
+        if joins[edges[edge, 1]] < 0:
+            joins[edges[edge, 1]] = joins[edges[edge, 0]]
+    return path[:count], joins
 
 
 @kernel

@@ -8,22 +8,30 @@ from typing import Any
 import numpy as np
 
 from subcurve.arrays import Array
-from subcurve.blocks.frame import Frame
+from subcurve.blocks.scaler import Scaler
 from subcurve.blocks.threads import one_blas_thread
 from subcurve.model import CurveModel
+
+SHAPES = ("line", "curve", "loop", "tree", "groups", "cloud")
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Whether held-out rows support a bend, by how many nats per row, and how every candidate scored."""
+    """Whether held-out rows support a bend, by how many nats per row, and how every candidate scored.
+
+    `shape` is one of `SHAPES`: what the data is, whatever was fitted. `findings` holds the numbers for
+    whatever else the user should be told, such as a gap; docs/model-file.md lists them.
+    """
 
     curved: bool = False
     nonlinearity: float = 0.0
     results: dict[str, Array] = field(default_factory=dict)
+    shape: str = "line"
+    findings: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Result:
     """`verdict` is a function where nothing in the fit needed it, so that it costs time only if asked for."""
 
     model: CurveModel
@@ -32,6 +40,7 @@ class Outcome:
     converged: bool
     verdict: Verdict | Callable[[], Verdict]
     sigma: float | None = None
+    scaling: str = "none"
 
     @cached_property
     def judged(self) -> Verdict:
@@ -41,22 +50,25 @@ class Outcome:
 
 @dataclass(frozen=True)
 class LinearMap:
-    """Coordinates along orthonormal `components` of a frame, in lengths of `unit`."""
+    """Coordinates along orthonormal `components` of a scaler, in lengths of `unit`."""
 
-    frame: Frame
+    scaler: Scaler
     unit: float
     components: Array
 
+    def __post_init__(self) -> None:
+        vars(self).update(components=np.ascontiguousarray(self.components))  # as in `CurveModel`
+
     def coordinates(self, block: Any) -> Array:
-        return self.frame.apply(block).times(self.components.T) * self.unit
+        return self.scaler.apply(block).times(self.components.T) * self.unit
 
     def offsets(self, coordinates: Array) -> Array:
         """Back to the original units, without the centre."""
-        return coordinates / self.unit @ self.components * self.frame.scale
+        return coordinates / self.unit @ self.components * self.scaler.scale
 
 
 @dataclass(frozen=True)
-class SubspaceOutcome:
+class SubspaceResult:
     linear: LinearMap
     sigma: float
     eigenvalue: float
@@ -66,8 +78,8 @@ class SubspaceOutcome:
 
 
 @dataclass(frozen=True)
-class DecompositionOutcome:
-    curves: tuple[Outcome, ...]
+class DecompositionResult:
+    curves: tuple[Result, ...]
     linear: LinearMap
 
     @property
@@ -82,7 +94,7 @@ class DecompositionOutcome:
         return np.hstack([*(curve.model.position(block) for curve in self.curves), self.linear.coordinates(block)])
 
     def point(self, coordinates: Array) -> Array:
-        centre = self.linear.frame.centre
+        centre = self.linear.scaler.centre
         point = centre + self.linear.offsets(coordinates[:, len(self.curves) :])
         for curve, position in zip(self.curves, coordinates.T, strict=False):
             point += curve.model.point(position) - centre

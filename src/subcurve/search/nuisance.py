@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from subcurve.arrays import Array
-from subcurve.fitting.cloud import Cloud
+from subcurve.fitting.em import resolution
+from subcurve.fitting.sample import Sample
 from subcurve.search.axes import whitening
+from subcurve.search.baseline import marginal_densities
 from subcurve.search.independence import chance_dependence, dependence, non_gaussian_directions, waves
 from subcurve.search.proposals import partners
-from subcurve.selection.baseline import marginal_densities
+from subcurve.skeleton.smoothing import LINE_DF
 
 _FAR_FROM_NORMAL = 0.35  # nats per row, or half a bit
 _MOST_DEPENDENCE = 0.3  # With few rows, failing to find dependence does not show that there is none.
@@ -17,24 +19,27 @@ _MOST_DEPENDENCE = 0.3  # With few rows, failing to find dependence does not sho
 
 @dataclass(frozen=True)
 class SearchSpace:
-    """`cloud.points @ axes` are principal components with these `variances`.
+    """`sample.points @ axes` are principal components with these `variances`.
 
     Scaled to spread one, they have the non-Gaussian directions `unmixed`.
     """
 
-    cloud: Cloud
+    sample: Sample
     axes: Array
     variances: Array
     unmixed: Array
 
 
-def without_bystanders(cloud: Cloud, least_dims: int) -> SearchSpace:
+def without_nuisance(sample: Sample, least_dims: int) -> SearchSpace:
     """Regress out each direction that is far from normal yet tied to no other, if `least_dims` remain."""
-    matrix, variances = whitening(cloud.points, cloud.weights)
-    white = cloud.mapped(matrix, cloud.shares @ cloud.points)
+    matrix, variances = whitening(sample.points, sample.weights)
+    white = sample.mapped(matrix, sample.shares @ sample.points)
     size, n_dims = white.size, white.n_dims
     unmixed = non_gaussian_directions(white.points, white.shares)
-    from_normal = marginal_densities(white, unmixed) @ white.held_shares + (np.log(2 * np.pi) + 1) / 2
+    from_normal = (
+        marginal_densities(white.points @ unmixed, white.shares, resolution(LINE_DF)) @ white.shares
+        + (np.log(2 * np.pi) + 1) / 2
+    )
     # A direction picked from many looks the less normal, the fewer rows there are for each.
     aside = from_normal > _FAR_FROM_NORMAL + 5 * n_dims / size
     if aside.any():
@@ -46,9 +51,9 @@ def without_bystanders(cloud: Cloud, least_dims: int) -> SearchSpace:
         ties = (pairs[:n_dims] * unrelated).max(axis=1)
         aside &= ties < min(chance_dependence(size, n_dims), _MOST_DEPENDENCE)
     if not aside.any() or n_dims - aside.sum() < least_dims:
-        return SearchSpace(cloud, matrix * np.sqrt(variances), variances, unmixed)
+        return SearchSpace(sample, matrix * np.sqrt(variances), variances, unmixed)
     rest = np.linalg.svd(unmixed[:, aside])[0][:, aside.sum() :]
     variances, turn = np.linalg.eigh((rest.T * variances) @ rest)
     rest, variances = rest @ turn[:, ::-1], variances[::-1]
     unmixed = rest.T @ unmixed[:, ~aside]
-    return SearchSpace(cloud, matrix @ rest * np.sqrt(variances), variances, unmixed / np.linalg.norm(unmixed, axis=0))
+    return SearchSpace(sample, matrix @ rest * np.sqrt(variances), variances, unmixed / np.linalg.norm(unmixed, axis=0))

@@ -1,0 +1,1 @@
+"""The published procedures: Hastie and Stuetzle's curve, and Chang and Kustra's kernel subspace."""

@@ -1,1 +1,0 @@
-"""Curves as immutable values, with their compiled kernels."""

@@ -1,0 +1,166 @@
+"""The fit for a table with no thin skeleton: a stiff curve, or a line, through the average of simple orders."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from subcurve.arrays import Array, mean_and_covariance, whitener
+from subcurve.blocks import scalings
+from subcurve.blocks.scaler import Centred, Scaler, root_shares
+from subcurve.fitting import em
+from subcurve.fitting.sample import Sample
+from subcurve.fitting.subspace import lift
+from subcurve.procedures.finish import build_model, density_round
+from subcurve.procedures.study import Study, prepare
+from subcurve.result import Result, Verdict
+from subcurve.search import consensus, moves, starts
+from subcurve.search.axes import MAX_CURVE_DIMS, leading_axes, principal_axes, supported_dims
+from subcurve.search.score import Candidate, judge, subspace_for
+from subcurve.search.search import SEARCH_ROWS
+from subcurve.settings import Settings
+from subcurve.skeleton.skeleton import through
+from subcurve.skeleton.smoothing import LINE_DF, on_chain
+
+_DF = 6.0
+_EDGES = 48
+_ROUNDNESS = 0.3
+
+
+@dataclass(frozen=True)
+class SteadyOrder:
+    """Each part is worked out when it is first needed. `body` marks the rows of the sample that are no strays."""
+
+    whole: Study
+    body: Array
+    settings: Settings
+    plain: bool
+
+    @cached_property
+    def study(self) -> Study:
+        """Every row of the body is typical here: the rare ones may be the end of the gradient."""
+        study = self.whole.keeping(self.body)
+        study = study.among(np.ones(len(study.sample), bool))
+        if self.whole.inputs.standardize is None and study.scaling == scalings.NONE and _follows_one_column(study):
+            study = prepare(replace(self.whole.inputs, standardize=True), self.settings)
+        return study
+
+    @property
+    def rows(self) -> Any:
+        return self.study.head
+
+    @cached_property
+    def sample(self) -> Sample:
+        study = self.study
+        n_dims = max(self.settings.n_dims or [min(supported_dims(study.sample.size), MAX_CURVE_DIMS)])
+        return study.search_sample(self.rows.shape[0], n_dims)
+
+    @cached_property
+    def place(self) -> Array:
+        sample, closed, init = self.sample, bool(self.settings.closed), self.settings.init
+        if init != "auto":
+            return starts.named_places(sample, init, closed, self.settings.rng())
+        if sample.pins:
+            return starts.plain_places(sample, closed)
+        views = [sample, *map(self._in_axes, self._other_scalings())]
+        orders = [order for view in views if view.n_dims > 1 for order in consensus.simple_orders(view, closed)]
+        return consensus.average(orders, sample.weights, closed)
+
+    @cached_property
+    def trials(self) -> list[Candidate]:
+        """The plainest curves there are, judged as any other: in the first two or three axes, and stiff."""
+        trials = []
+        for n_dims in sorted({min(k, self.sample.n_dims) for k in self.settings.n_dims or (2, 3)} - {1}):
+            axes, closed = np.eye(self.sample.n_dims, n_dims), bool(self.settings.closed)
+            fit = consensus.stiff_curve(inside := self.sample.mapped(axes), closed)
+            fit = em.refine(
+                em.with_df(replace(fit, roundness=0.5), min(_DF, inside.size / 3)), inside, moves.RUNG_STEPS
+            )
+            trials.append(judge(subspace_for(fit, "stiff", self.sample, axes, 0, True), fit))
+        return trials
+
+    @property
+    def curve(self) -> Candidate:
+        return max(self.trials, key=lambda trial: (trial.shows_bend, trial.strength))
+
+    def fit(self, verdict: Verdict, curved: bool) -> Result:
+        study, sample, settings = self.study, self.sample, self.settings
+        settings.report("fitting")
+        if not curved:
+            direction = (
+                None
+                if not self.is_ordered
+                else np.linalg.solve(
+                    sample.spread, sample.columns @ (sample.shares * (self.place - sample.shares @ self.place))
+                )
+            )
+            return straight_line(study, settings, verdict, direction)
+        df = min(settings.dfs or [max(min(_DF, sample.size / 3), 3.0)], key=lambda df: abs(np.log(df / _DF)))
+        curve = em.smoothed(sample, self.place, df, bool(settings.closed), max(_EDGES, em.count_edges(df)))
+        residuals = sample.points - curve.point(on_chain(curve.graph, self.place))
+        noise = mean_and_covariance(residuals, sample.weights)[1] + 1e-6 * sample.spread
+        roundness = 1.0 if self.plain else _ROUNDNESS
+        noise = (1 - roundness) * noise + roundness * np.trace(noise) / len(noise) * np.eye(len(noise))
+        projection = study.axes[:, : sample.n_dims]
+        mixture = density_round(curve, noise, sample, df, has_clutter=False)
+        model = build_model(study, settings, projection, projection.T, curve, whitener(noise), mixture)
+        return Result(model, df, 1, True, verdict, scaling=study.scaling)
+
+    @cached_property
+    def is_ordered(self) -> bool:
+        """Whether the columns have more in common than chance gives, and so might have an order to average."""
+        shares, scaled = self.sample.shares, self.study.scaler.apply(self.rows)
+        return (
+            self.settings.init != "auto"
+            or scalings.shared_variance(scalings.standardized(scaled.values, shares), shares)[1]
+        )
+
+    def _other_scalings(self) -> Iterator[Centred]:
+        """No scaling suits all tables, so each that could suit this one has a vote."""
+        rows, shares, scaling = self.rows, self.sample.shares, self.study.scaling
+        if self.whole.inputs.standardize is not None or scaling == scalings.COLUMNS:
+            return
+        yield scalings.standardized(rows, shares)
+        if scaling == scalings.ABUNDANCE:  # Correspondence analysis: shares, with more weight on rare columns.
+            parts = root_shares(rows) ** 2
+            mean = np.asarray(shares @ parts)
+            yield Scaler(mean, np.sqrt(mean + 1e-300)).apply(parts)
+
+    def _in_axes(self, rows: Centred) -> Sample:
+        sample = self.sample
+        scores = rows.times(leading_axes(rows, sample.shares, self.settings.rng(), 3 * MAX_CURVE_DIMS))
+        mean, axes, _ = principal_axes(scores, sample.weights)
+        return Sample((scores - mean) @ axes[:, : sample.n_dims], sample.weights, sample.fold).rounded()
+
+
+def _follows_one_column(study: Study) -> bool:
+    """Whether the first axis is a loud column that has little to do with what the other columns share."""
+    head = study.sample.head(study.first_rows.shape[0])
+    rows = scalings.standardized(study.first_rows, head.shares)
+    best, is_real = scalings.shared_variance(rows, head.shares)
+    first, _ = scalings.shared_variance(rows, head.shares, head.points[:, 0] - head.shares @ head.points[:, 0])
+    return is_real and first - 1 < (best - 1) / 4
+
+
+def straight_line(study: Study, settings: Settings, verdict: Verdict, direction: Array | None = None) -> Result:
+    """Positions are the first principal component, or else the scores `points @ direction`."""
+    n_dims, sample = min(settings.n_dims or [1]), study.typical_sample(len(study.sample))
+    projection = loadings = np.eye(sample.n_dims, n_dims)
+    if direction is not None and n_dims == 1 and direction.any():
+        projection = np.pad(direction, (0, sample.n_dims - len(direction)))[:, None]
+        loadings = lift(sample, projection).T
+        projection, loadings = projection * np.linalg.norm(loadings), loadings / np.linalg.norm(loadings)
+    sample = sample.mapped(projection)
+    variances = sample.covariance.diagonal()
+    line = through(np.outer([sample.points[:, 0].min(), sample.points[:, 0].max()], np.eye(n_dims)[0]))
+    # A line cannot tell noise along it from spread, so take that noise to be as large as across it.
+    across = max(study.total_variance - variances[0], 0) / max(len(study.axes) - 1, 1)
+    noise = np.diag([min(across, variances[0] / 2), *variances[1:]])
+    mixture = density_round(
+        line, noise, replace(sample.head(SEARCH_ROWS), pins={}), LINE_DF, has_clutter=False, keep_noise=True
+    )
+    projection, loadings = study.axes @ projection, (study.axes @ loadings).T
+    model = build_model(study, settings, projection, loadings, line, np.eye(n_dims), mixture, 4 * variances[0])
+    return Result(model, LINE_DF, 1, True, verdict, scaling=study.scaling)

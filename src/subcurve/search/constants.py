@@ -1,0 +1,16 @@
+"""Every number that decides between candidates. Prices are in nats per row."""
+
+DIRECTION_PRICE = 0.1
+ORDER_POWER = 6
+STANDARD_ERRORS = 2.0
+LEAST_EVIDENCE = 10.0
+CLEARANCE = 2.0
+LEAK = 0.5
+TIP_PRICE = 0.02
+GAP_SURPRISE = 5.3
+GROUP_GAP = 1.5
+LEAST_GROUP = 0.03
+MAIN_GROUP = 2 / 3
+SAME_ORDER = 0.95
+ROUTE_PRICE = 0.3
+LINE_RATIO = 2.0

@@ -1,0 +1,174 @@
+"""The one score by which all fits are compared, wherever they came from."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from subcurve.arrays import Array
+from subcurve.fitting import em
+from subcurve.fitting.em import Fit
+from subcurve.fitting.sample import Sample
+from subcurve.fitting.subspace import lift
+from subcurve.search import constants
+from subcurve.search.baseline import straight_densities
+from subcurve.skeleton.skeleton import Location
+
+_FOLD_STEPS = 2
+_CLARITY_EDGES = 64
+
+
+@dataclass(frozen=True)
+class Subspace:
+    """The coordinates `points @ projection` of a sample, which give the rows `inside`.
+
+    `baseline` is the log density of the judged rows under the best straight model there. `n_fitted` counts
+    the numbers in the projection that were fitted to those rows. Unless `held_out`, fits are scored quickly,
+    on their own rows. `source` is a label for people.
+    """
+
+    source: str
+    whole: Sample
+    projection: Array
+    inside: Sample
+    baseline: Array
+    log_clutter: Array
+    n_fitted: int
+    held_out: bool
+
+
+def subspace_for(fit: Fit, source: str, whole: Sample, projection: Array, n_fitted: int, held_out: bool) -> Subspace:
+    inside = (whole if held_out else replace(whole, validation=None)).mapped(projection)
+    return Subspace(
+        source, whole, projection, inside, *straight_densities(inside.judged, fit, held_out), n_fitted, held_out
+    )
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`gain` is the log-likelihood per new row over the best straight model, and `error` its standard error.
+
+    `thinness` is the same over a normal distribution.
+    """
+
+    subspace: Subspace
+    fit: Fit
+    gain: float
+    error: float
+    thinness: float
+
+    @cached_property
+    def score(self) -> float:
+        """Its `strength`, less prices for what a likelihood does not mind but an order does."""
+        n_dims, n_tips = self.subspace.inside.n_dims, self.fit.skeleton.graph.n_tips
+        price = constants.DIRECTION_PRICE * (n_dims - 1) + constants.TIP_PRICE * max(n_tips - 2, 0)
+        return discounted(self.strength, self.coverage * self.clarity) - price
+
+    @property
+    def strength(self) -> float:
+        """The geometric mean of gain and thinness. A hairpin is plain to see, though its legs are nearly independent axes."""
+        gain = self.gain - self.error
+        return math.sqrt(gain * max(self.thinness, gain)) if gain > 0 else gain
+
+    @property
+    def shows_bend(self) -> bool:
+        evidence = self.gain * self.subspace.inside.judged.size
+        return self.gain > constants.STANDARD_ERRORS * self.error and evidence > constants.LEAST_EVIDENCE
+
+    @property
+    def worth(self) -> float:
+        """For choosing between skeletons that are both there. The best in a real table may be a detail of it."""
+        return max(self.score, 0) * self.explained
+
+    @cached_property
+    def coverage(self) -> float:
+        return coverage(self.fit, self.subspace.inside)
+
+    @cached_property
+    def clarity(self) -> float:
+        return clarity(self.fit)
+
+    @cached_property
+    def explained(self) -> float:
+        """The variance of the sample that place on the skeleton accounts for."""
+        mixture = self.fit.mixture
+        points = mixture.skeleton.midpoints @ lift(self.subspace.whole, self.subspace.projection)
+        return (1 - mixture.clutter_share) * float(mixture.mass @ np.square(points - mixture.mass @ points).sum(axis=1))
+
+
+def discounted(gain: float, order: float) -> float:
+    return gain - abs(gain) * (1 - order**constants.ORDER_POWER)
+
+
+def judge(subspace: Subspace, fit: Fit) -> Candidate:
+    inside = subspace.inside
+    judged, n_free = inside.judged, fit.df * (inside.n_dims - 1)
+    # By chance alone, each number that was fitted to the judged rows is worth one nat over them all (AIC).
+    if subspace.held_out or inside.validation is not None:
+        density = held_out_density(fit, inside, subspace.log_clutter)
+        n_seen = 0.0 if inside.validation is not None else constants.LEAK * n_free + subspace.n_fitted
+    else:
+        density = (
+            _freed(fit, inside)
+            .assign(inside.columns, inside.shares, subspace.log_clutter, inside.columns[:0])
+            .log_density
+        )
+        n_seen = n_free + subspace.n_fitted
+    density = density - n_seen / inside.size
+    thinness = float(judged.shares @ density) - judged.normal_likelihood
+    return Candidate(subspace, fit, *mean_and_error(density - subspace.baseline, judged), thinness)
+
+
+def held_out_density(fit: Fit, sample: Sample, log_clutter: Array | None = None) -> Array:
+    """Of the validation rows; or else of each fold, after a refit without it that starts from `fit`."""
+    judged = sample.judged
+    density, log_clutter = np.empty(len(judged)), judged.log_clutter if log_clutter is None else log_clutter
+    if sample.validation is None:
+        tests = [(_refitted(fit, rest), held) for rest, held in sample.splits]
+    else:
+        tests = [(em.for_new_rows(_freed(fit, sample), sample, fit.df), np.ones(len(judged), bool))]
+    for mixture, rows in tests:
+        columns = judged.columns.compress(rows, axis=1)
+        density[rows] = mixture.assign(columns, judged.shares[rows], log_clutter[rows], columns[:0]).log_density
+    return density
+
+
+def mean_and_error(values: Array, sample: Sample) -> tuple[float, float]:
+    mean = float(sample.shares @ values)
+    return mean, float(np.linalg.norm(sample.shares * (values - mean)))
+
+
+def _refitted(fit: Fit, sample: Sample) -> em.Mixture:
+    for _ in range(_FOLD_STEPS):
+        fit = em.step(fit, sample)
+    return em.for_new_rows(_freed(fit, sample), sample, fit.df)
+
+
+def _freed(fit: Fit, sample: Sample) -> em.Mixture:
+    """Round noise steers a fit, but says nothing against its bend. So it is scored with noise of any shape."""
+    return em.step(replace(fit, roundness=0.0), sample, move=False).mixture if fit.roundness else fit.mixture
+
+
+def coverage(fit: Fit, sample: Sample) -> float:
+    """The share of the length that holds rows. A jump across empty space ruins an order at little cost in likelihood."""
+    assignment = em.expect(fit.mixture, sample)
+    where = fit.locate(sample.points[assignment.membership > 0.5])
+    n_edges = len(fit.mixture.mass)
+    place = np.sort(np.r_[0, where.edge + np.clip(where.share, 0, 1), n_edges]) / n_edges
+    return max(1 - float(np.maximum(np.diff(place) - math.log(len(place)) / len(place), 0).sum()), 0.1)
+
+
+def clarity(fit: Fit) -> float:
+    """How much of what lies near a place, within a few times the noise, is also near it along the skeleton.
+
+    It is near 1 for a real curve. It is low for one that fills a sheet or a cloud with strands side by side.
+    """
+    white, mass = fit.skeleton.mapped(fit.mixture.metric.T), fit.mixture.mass
+    edges = np.arange(len(mass))
+    some = edges[:: -(-len(mass) // _CLARITY_EDGES)]
+    reach = 2 * constants.CLEARANCE**2 * min(white.vertices.shape[1] - 1, 3) + np.mean(white.lengths) ** 2
+    along = white.path_distance(Location(some[:, None], np.array(0.5)), Location(edges, np.array(0.5)))
+    near = np.exp(-cdist(white.midpoints[some], white.midpoints, "sqeuclidean") / reach) @ mass
+    return float(mass[some] @ (np.exp(-along * along / reach) @ mass / near) / mass[some].sum())

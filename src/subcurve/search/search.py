@@ -1,0 +1,211 @@
+"""Propose subspaces and starts, screen them quickly, and improve the best few."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import subspace_angles
+
+from subcurve.arrays import Array, orthonormal
+from subcurve.fitting import em, subspace
+from subcurve.fitting.em import Fit
+from subcurve.fitting.mixture import MAX_DIMS
+from subcurve.fitting.sample import Sample
+from subcurve.search import constants, moves, starts
+from subcurve.search.axes import LEADING_DIMS
+from subcurve.search.branching import sprout
+from subcurve.search.independence import flatness, unmix
+from subcurve.search.nuisance import SearchSpace, without_nuisance
+from subcurve.search.proposals import propose
+from subcurve.search.score import Candidate, clarity, coverage, discounted, judge, subspace_for
+from subcurve.settings import Settings
+
+SEARCH_ROWS = 1_000
+GRAPH_ROWS = 4_000
+_ROWS_PER_DIM = 40
+_ROWS_PER_DF = 25
+_START_DF = 21.0
+_START_STEPS = 3
+_SAME_ANGLE = np.radians(10)
+_WITHIN_ANGLE = np.radians(30)
+
+
+class Finalist(NamedTuple):
+    chosen: Candidate
+    trials: list[Candidate]
+
+
+@dataclass(frozen=True)
+class Search:
+    """`sample` holds principal components, and `typical` marks the rows that are no gross outliers among them.
+
+    A `plain` search keeps to the leading components, with round noise.
+    """
+
+    sample: Sample
+    typical: Array
+    settings: Settings
+    plain: bool = False
+
+    def run(self) -> list[Finalist]:
+        pool: list[Candidate] = []
+        for axes in self.leading_axes():
+            pool.append(self.screen("leading", axes, 0))
+            if self.leaves_only_noise(pool[-1]):
+                return [self.improve(moves.best(pool))]
+        pool += filter(None, [self.follow_graph("graph", axes, 0) for axes in self.leading_axes()])
+        if self.plain or len(self.space.variances) < 3 or self.leaves_only_noise(moves.best(pool)):
+            return [self.improve(moves.best(pool))]
+        proposed = propose(
+            self.space.sample.mapped(self.to_white), self.space.variances, self.space.unmixed, self.settings.n_dims
+        )
+        pool += map(self.screen_hidden, proposed)
+        revisited: list[Candidate] = []
+        for _ in range(2):
+            for candidate in self.finalists(pool):
+                if not any(candidate is seen for seen in revisited):
+                    revisited.append(candidate)
+                    pool += self.neighbours(candidate)
+        return [self.improve(candidate) for candidate in self.finalists(pool)]
+
+    def leaves_only_noise(self, candidate: Candidate) -> bool:
+        """Whether it is strong, and no other direction is much wider than its noise. Then no search can beat it."""
+        n_dims, variances = candidate.subspace.inside.n_dims, self.rows.covariance.diagonal()
+        noise = np.trace(candidate.fit.mixture.noise) / n_dims
+        is_clear = candidate.score > constants.DIRECTION_PRICE * n_dims and candidate.clarity > 0.95
+        return is_clear and variances[n_dims:].max(initial=0) < 2.5 * noise
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return self.settings.rng()
+
+    @cached_property
+    def rows(self) -> Sample:
+        return self.sample.head(max(SEARCH_ROWS, _ROWS_PER_DIM * self.sample.n_dims))
+
+    @cached_property
+    def space(self) -> SearchSpace:
+        least_dims = max(self.settings.n_dims or [2])
+        return without_nuisance(self.rows.subset(self.typical[: len(self.rows)]), least_dims)
+
+    @cached_property
+    def to_white(self) -> Array:
+        return self.space.axes / np.sqrt(self.space.variances)
+
+    @cached_property
+    def white(self) -> Sample:
+        return self.rows.mapped(self.to_white)
+
+    @property
+    def roundness(self) -> float:
+        return float(self.plain)
+
+    def leading_axes(self) -> list[Array]:
+        sizes = {min(k, self.sample.n_dims) for k in self.settings.n_dims or LEADING_DIMS} - {1}
+        return [np.eye(self.sample.n_dims, k) for k in sorted(sizes)]
+
+    def own_view(self, projection: Array) -> Array:
+        """Coordinates within the subspace in which lengths are the table's own."""
+        return np.linalg.qr(subspace.lift(self.rows, projection).T)[1].T
+
+    def start(self, projection: Array) -> Fit:
+        inside, closed = self.rows.head(SEARCH_ROWS).mapped(projection), bool(self.settings.closed)
+        df, view = (
+            min(_START_DF, moves.ladder(inside.size)[-1], *(self.settings.dfs or [])[-1:]),
+            self.own_view(projection),
+        )
+        if self.settings.init != "auto":
+            place = starts.named_places(inside.mapped(view), self.settings.init, closed, self.rng)
+            return em.refine(starts.at_places(inside, place, df, closed, self.roundness, view), inside, _START_STEPS)
+        head = inside.head(SEARCH_ROWS // 2)
+        fits = starts.tour_starts(head, [starts.whitening_view(head), view], df, closed, self.roundness, self.rng)
+        fits = [em.refine(fit, head, _START_STEPS) for fit in fits]
+        return max(
+            fits,
+            key=lambda fit: discounted(fit.log_likelihood - head.normal_likelihood, coverage(fit, head) * clarity(fit)),
+        )
+
+    def screen(self, source: str, projection: Array, n_fitted: int, fit: Fit | None = None) -> Candidate:
+        fit = fit or self.start(projection)
+        rows = self.rows_for(fit)
+        fit = em.refine(fit, rows.mapped(projection), _START_STEPS)
+        return judge(subspace_for(fit, source, rows, projection, n_fitted, False), fit)
+
+    def rows_for(self, fit: Fit) -> Sample:
+        return self.sample.head(max(SEARCH_ROWS, round(_ROWS_PER_DF * fit.df)))
+
+    def follow_graph(self, source: str, projection: Array, n_fitted: int) -> Candidate | None:
+        if self.settings.init != "auto":
+            return None
+        inside = self.sample.head(GRAPH_ROWS).mapped(projection)
+        fit = starts.graph_start(inside, self.own_view(projection), bool(self.settings.closed), self.roundness)
+        return fit and self.screen(source, projection, n_fitted, fit)
+
+    def screen_hidden(self, basis: Array, fit: Fit | None = None) -> Candidate:
+        fit, basis = subspace.turn(fit or self.start(self.to_white @ basis), self.white, basis)
+        n_fitted = basis.shape[1] * (len(basis) - basis.shape[1]) * SEARCH_ROWS / max(len(self.white), SEARCH_ROWS)
+        return self.screen("hidden", self.to_white @ basis, n_fitted, fit)
+
+    def neighbours(self, candidate: Candidate) -> Iterator[Candidate]:
+        """A fresh start in its own subspace; the directions that it explains; and one direction fewer."""
+        white, fit, projection = self.white, candidate.fit, candidate.subspace.projection
+        inside, n_dims = self.rows.mapped(projection), projection.shape[1]
+        basis = orthonormal(white.points.T @ (white.shares[:, None] * inside.points))
+        sizes = [k for k in self.settings.n_dims or range(2, MAX_DIMS + 1) if 2 <= k <= white.n_dims]
+        if n_dims in sizes:
+            yield self.screen_hidden(basis)
+        residual, total = subspace.unexplained(fit, inside, white)
+        directions, count = subspace.explained_directions(residual, total, fit.df, white.size)
+        if sizes and ((size := min(sizes, key=lambda k: abs(k - count))) != n_dims or not candidate.subspace.n_fitted):
+            explained = orthonormal(directions[:, :size])
+            yield self.screen_hidden(explained, subspace.carry(fit, inside, white.mapped(explained)))
+            if size != n_dims:
+                yield self.screen_hidden(explained)
+        if n_dims - 1 in sizes and n_dims <= white.n_dims:
+            axes = basis @ unmix(white.points @ basis, white.shares, np.eye(n_dims), 12)
+            yield self.screen_hidden(
+                np.delete(axes, np.abs(flatness(white.points @ axes, white.shares)).argmin(), axis=1)
+            )
+
+    def finalists(self, pool: list[Candidate]) -> list[Candidate]:
+        """The best, and the one that is worth most of the others."""
+        sizes = self.settings.n_dims
+        ranked = distinct([c for c in pool if not sizes or c.subspace.inside.n_dims in sizes] or pool, self.rows)
+        return ranked[:1] + sorted(ranked[1:], key=lambda c: (c.score < 0, -c.worth, -c.score))[:1]
+
+    def improve(self, candidate: Candidate) -> Finalist:
+        """Try every move, scoring on held-out rows."""
+        old, settings = candidate.subspace, self.settings
+        space = subspace_for(candidate.fit, old.source, old.whole, old.projection, old.n_fitted, True)
+        trials = moves.loosen(space, candidate.fit, settings.dfs)
+        chosen = moves.plainest(trials)
+        if settings.init == "auto" and (crossed := moves.recross(chosen)):
+            trials += (others := moves.loosen(space, crossed, settings.dfs))
+            chosen = moves.best([chosen, moves.plainest(others)])
+        if settings.closed is None and not settings.branching and not self.sample.pins:
+            chosen, others = moves.closed_if_fitting(chosen, settings.dfs)
+            trials += others
+        if not settings.closed and not self.sample.pins and (tree := sprout(chosen, settings.n_tips, self.rng)):
+            trials += (others := moves.loosen(space, tree, settings.dfs))
+            chosen = moves.plainest(others) if settings.n_tips else moves.best([chosen, moves.plainest(others)])
+        return Finalist(chosen, trials)
+
+
+def distinct(candidates: Sequence[Candidate], sample: Sample) -> list[Candidate]:
+    """Best score first, without those that hold a better candidate's subspace.
+
+    A curve can zigzag through a loud extra direction, and so seem to explain more.
+    """
+    root = np.linalg.cholesky(sample.spread).T
+
+    def holds(outer: Array, inner: Array) -> bool:
+        limit = _SAME_ANGLE if inner.shape == outer.shape else _WITHIN_ANGLE
+        return inner.shape[1] <= outer.shape[1] and subspace_angles(root @ outer, root @ inner).max() < limit
+
+    kept: list[Candidate] = []
+    for candidate in sorted(candidates, key=lambda candidate: -candidate.score):
+        if not any(holds(candidate.subspace.projection, better.subspace.projection) for better in kept):
+            kept.append(candidate)
+    return kept

@@ -1,1 +1,0 @@
-"""Judge fitted curves on held-out rows."""
