@@ -6,6 +6,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import BinaryIO
 
 StrPath = str | os.PathLike[str]
@@ -18,8 +19,12 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     """Yield a binary file that replaces `path` only when the block ends without an exception.
 
     A symbolic link is followed, an existing file keeps its permissions, and a device or pipe is
-    written in place, since replacing it would destroy it.
+    written in place, since replacing it would destroy it. So is a file that the shell opened for us.
     """
+    if (descriptor := inherited_descriptor(path)) is not None:
+        with _failing_as(path), open(descriptor, "wb", closefd=False) as file:
+            yield file
+        return
     try:
         mode = os.stat(path).st_mode
     except FileNotFoundError:
@@ -48,6 +53,17 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
         with suppress(OSError):
             os.unlink(temporary)
         _unfinished.discard(temporary)
+
+
+def inherited_descriptor(path: StrPath) -> int | None:
+    """The open stream that `path` leads to, as /dev/stdout and /dev/fd/3 do. Only that knows whether to append."""
+    folder, name = os.path.split(path)
+    is_numbered = name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd")
+    for descriptor in [int(name)] if is_numbered else [1, 2]:
+        with suppress(OSError, OverflowError):
+            if os.path.isfile(path) and os.path.samestat(os.stat(path), os.fstat(descriptor)):
+                return descriptor
+    return None
 
 
 @contextmanager
@@ -79,18 +95,17 @@ def open_output(destination: StrPath | None) -> Iterator[BinaryIO]:
 
 
 def refuse_overwrite(output: StrPath | None, *inputs: StrPath | None) -> None:
-    """Raise ValueError if `output` is one of `inputs`, under any name or link.
+    """Raise ValueError if `output` is one of `inputs`, under any name or link, or a file in one that is a folder.
 
     None is skipped, and the input "-" stands for whatever file standard input is redirected from.
     """
     if output is None or not os.path.isfile(output):
         return
-    for source in inputs:
+    holders = [os.stat(place) for place in (output, *Path(output).resolve().parents)]
+    for source in filter(None, inputs):
         with suppress(OSError):
-            if source is not None and os.path.samestat(
-                os.stat(output), os.fstat(0) if source == "-" else os.stat(source)
-            ):
+            if any(os.path.samestat(os.fstat(0) if source == "-" else os.stat(source), held) for held in holders):
                 raise ValueError(
-                    f"The output {os.fspath(output)!r} is also an input and would be lost. "
+                    f"The output {os.fspath(output)!r} is also an input, or part of one, and would be lost. "
                     "Choose another name for the output."
                 )

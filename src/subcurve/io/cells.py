@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,13 +14,14 @@ from subcurve.io.messages import TableError, quoted
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"})
 MINUS = "\u2212"
+ODD, PERCENT = 1, 2  # marks for a cell that is neither a number nor missing, and for one such as 5.2%
 _GROUP_MARKS = "'\u2019 \u00a0\u202f"
 
 
 def _number_pattern(decimal: str, group_marks: str) -> str:
     grouped = f"[1-9][0-9]{{0,2}}(?:[{group_marks}][0-9]{{3}})+"
     digits = f"(?:{grouped}|[0-9]+)(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+"
-    return f"[-+{MINUS}]?(?:(?:{digits})(?:[eE][-+]?[0-9]+)?|[iI]nf(?:inity)?|INF)"
+    return f"[-+{MINUS}]?(?:(?:{digits})(?:[eE][-+]?[0-9]+)?(?:[ \u00a0\u202f]?%)?|[iI]nf(?:inity)?|INF)"
 
 
 _WITH_POINT = re.compile(_number_pattern(".", "," + _GROUP_MARKS))
@@ -56,23 +58,21 @@ def infer_decimal(cells: Iterable[tuple[int, str]], points_may_group: bool) -> s
     return None
 
 
-def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Return a column as strings without padding, "" where it is null."""
-    if not pa.types.is_string(column.type):
-        try:
-            column = column.cast(pa.string())
-        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-            column = pa.chunked_array([[None if v is None else str(v) for v in column.to_pylist()]], "string")
-    return pc.utf8_trim_whitespace(column.fill_null("") if column.null_count else column)
+def spelled(column: pd.Series) -> np.ndarray:
+    """Typed values as text, with "" for a missing one. An id stored as 7.0 comes out as it was typed."""
+    text = column.astype(str).where(column.notna().to_numpy(), "").str.strip()
+    if column.dtype.kind in "fb":
+        text = text.str.lower().str.removesuffix(".0")
+    return text.to_numpy(object)
 
 
-@dataclass(frozen=True)
-class Numbers:
-    """A column read as numbers."""
-
-    values: np.ndarray  # NaN where a cell is missing or odd
-    odd_rows: np.ndarray  # cells that are neither numbers nor missing
-    is_text: bool = False  # too few cells resemble numbers for the odd ones to be mistakes
+def is_text(odd: pa.Array, values: np.ndarray) -> bool:
+    """Whether too few cells of a column resemble numbers for the `odd` ones to be mistakes."""
+    words = odd.filter(pc.invert(pc.match_substring_regex(odd, _DECORATED)))
+    present = values[~np.isnan(values)]
+    # Many different numbers and one word, such as "ND", are numbers however often the word comes.
+    many_numbers = len(present) > 2 and len(np.unique(present)) > 2 * len(words.unique())
+    return len(present) + len(odd) < 2 * len(words) and not many_numbers
 
 
 @dataclass(frozen=True)
@@ -83,48 +83,25 @@ class NumberFormat:
     def is_missing(self, cell: str) -> bool:
         return cell.lower() in MISSING or cell in self.missing
 
-    def parse(self, column: pa.ChunkedArray) -> Numbers:
-        kind = column.type
-        if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-            numbers = Numbers(column.cast(pa.float64(), safe=False).to_numpy(), np.empty(0, int))
-        else:
-            numbers = self._parse_text(column if pa.types.is_string(kind) else as_text(column))
-        if not self.missing:
-            return numbers
-        return Numbers(self.blank_codes(numbers.values), numbers.odd_rows, numbers.is_text)
-
     def blank_codes(self, values: np.ndarray) -> np.ndarray:
         """Replace numeric codes for a missing value, so that -999 also covers -999.0."""
         codes = [code.replace(",", ".") for code in self.missing]
         numeric = [float(code) for code in codes if re.fullmatch(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", code)]
         return np.where(np.isin(values, np.array(numeric, values.dtype)), np.nan, values) if numeric else values
 
-    def _parse_text(self, column: pa.ChunkedArray) -> Numbers:
+    def parse(self, text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's number or NaN, and its mark: ODD, PERCENT or 0."""
         if self.decimal != ",":
             with suppress(pa.ArrowInvalid):
-                # A failing cast is slow, so try a few cells before all of them.
-                column[:20].cast(pa.float64())
-                return Numbers(column.cast(pa.float64()).to_numpy(), np.empty(0, int))
-        text = as_text(column)
-        marks = {".": ",", ",": ".", None: ""}[self.decimal] + _GROUP_MARKS
-        numeric = pc.match_substring_regex(text, f"^{_number_pattern(self.decimal or '.', marks)}$")
+                text[:20].cast(pa.float64())  # A failing cast is slow, so try a few cells before all of them.
+                return text.cast(pa.float64()).to_numpy(), np.zeros(len(text), np.int8)
+        groups = {".": ",", ",": ".", None: ""}[self.decimal] + _GROUP_MARKS
+        numeric = pc.match_substring_regex(text, f"^{_number_pattern(self.decimal or '.', groups)}$")
         plain = pc.if_else(numeric, text, None)
-        if pc.any(pc.match_substring_regex(plain, f"[{marks}{MINUS}]")).as_py():
-            plain = pc.replace_substring(pc.replace_substring_regex(plain, f"[{marks}]", ""), MINUS, "-")
-        if self.decimal == ",":
-            plain = pc.replace_substring(plain, ",", ".")
-        values = plain.cast(pa.float64()).to_numpy()
-
-        rows = np.flatnonzero(np.isnan(values))
-        rest = text.take(rows)
-        missing = pa.array([*MISSING, *map(str.lower, self.missing)])
-        odd_rows = rows[~pc.is_in(pc.utf8_lower(rest), missing).to_numpy()]
-        if not len(odd_rows):
-            return Numbers(values, odd_rows)
-        odd = text.take(odd_rows)
-        words = odd.filter(pc.invert(pc.match_substring_regex(odd, _DECORATED)))
-        present = values[~np.isnan(values)]
-        mostly_numbers = len(present) + len(odd) - len(words) >= len(words)
-        # Many different numbers and one word, such as "ND", however often the word comes.
-        mostly_numbers |= len(present) > 2 and len(np.unique(present)) > 2 * len(words.unique())
-        return Numbers(values, odd_rows, is_text=not mostly_numbers)
+        if pc.any(pc.match_substring_regex(plain, f"[{groups}{MINUS}%]")).as_py():
+            plain = pc.replace_substring(pc.replace_substring_regex(plain, f"[{groups}%]", ""), MINUS, "-")
+        values = pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy(False)
+        marks, rest = PERCENT * pc.ends_with(text, "%").to_numpy(False), np.flatnonzero(np.isnan(values))
+        missing = pa.array([*MISSING, *map(str.lower, self.missing)], text.type)
+        marks[rest] = ODD * ~pc.is_in(pc.utf8_lower(text.take(rest)), missing).to_numpy(False)
+        return values, marks

@@ -1,78 +1,66 @@
-"""What a format's reader hands over, before any column has been given a role."""
+"""What every format's reader hands over, before any column has been given a role."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
-from subcurve.io.cells import NumberFormat, as_text
-from subcurve.io.limits import check_shape
-from subcurve.io.messages import TableError, listed, quoted
+from subcurve.io.cells import NumberFormat, spelled
+from subcurve.io.messages import quoted
+
+LABEL = "Carried as ids"
 
 
 @dataclass
 class Frame:
-    """Columns as the file holds them, typed or as text. An unnamed column has the name ""."""
+    """Cells are held in whole-table arrays, since an object for each column is too dear for a wide table."""
 
-    names: list[str]
-    columns: list[pa.ChunkedArray]
+    names: list[str]  # "" for an unnamed column; names past the width of `values` annotate a matrix's rows
+    values: Any  # dense or sparse, with NaN where a cell holds no number
     lines: np.ndarray  # where each row is in the file, counted from 1
+    notes: list[str] = field(default_factory=list)
     line_noun: str = "row"
     number_format: NumberFormat = field(default_factory=NumberFormat)
-    labels: set[int] = field(default_factory=set)  # columns that the file itself marks as ids
-    notes: list[str] = field(default_factory=list)
+    typed: dict[int, pd.Series] = field(default_factory=dict)  # columns that have a type in the file
+    labels: dict[int, str] = field(default_factory=dict)  # why the file itself rules a column out as a feature
+    text: Any = None  # the cells that the file holds as text; this and the next two are None for a matrix
+    places: Any = None  # each cell's place in `text`, or -1 for a typed number
+    marks: Any = None  # each cell's mark from `NumberFormat.parse`
     transposed_from: "Frame | None" = None
 
-    def locate_row(self, row: int) -> str:
-        if self.transposed_from:
-            return f"column {self.lines[row]}"
-        return f"{self.line_noun} {self.lines[row]}"
+    def parsed(self) -> "Frame":
+        """Fill in the numbers that are written as text."""
+        self.marks = np.zeros(self.places.shape, np.int8)
+        step = max(1, 2**16 // max(1, len(self.lines)))
+        for start in range(0, len(self.names), step):
+            strip = np.s_[:, start : start + step]
+            if (is_text := self.places[strip] >= 0).any():
+                cells = self.text.take(self.places[strip][is_text])
+                self.values[strip][is_text], self.marks[strip][is_text] = self.number_format.parse(cells)
+        return self
 
-    def locate_cell(self, row: int, column: int, name: str) -> str:
-        if self.transposed_from:
-            return f"{self.transposed_from.locate_row(column - 1)} ({quoted(name)}), {self.locate_row(row)}"
-        return f"{self.locate_row(row)}, column {quoted(name)}"
+    def numbers(self, column: int) -> np.ndarray:
+        dense = isinstance(self.values, np.ndarray)
+        return np.array(self.values[:, column]) if dense else self.values[:, [column]].toarray().ravel()
 
-    def transposed(self, label_columns: list[int], sample_columns: list[int]) -> "Frame":
-        """Make each sample column a row. The first label column names the new columns."""
-        if not sample_columns:
-            raise TableError("With --transpose each sample is a column of numbers, and there is none.")
-        count = len(sample_columns)
-        check_shape(count, len(self.lines))
-        samples = [self.columns[index] for index in sample_columns]
-        if len({column.type for column in samples}) > 1:
-            samples = [as_text(column) for column in samples]
-        columns = [pa.chunked_array([[self.names[i] or f"column_{i + 1}" for i in sample_columns]])]
-        for batch in pa.table(samples, names=[""] * count).to_batches(max(1, 4_000_000 // count)):
-            by_row = np.arange(count * len(batch)).reshape(count, -1).T.ravel()
-            cells = pa.concat_arrays(batch.columns).take(by_row)
-            columns += [pa.chunked_array([cells.slice(row * count, count)]) for row in range(len(batch))]
-        names = [f"row_{row + 1}" for row in range(len(self.lines))]
-        notes = [*self.notes, "Transposed: each column of the file is a row."]
-        if label_columns:
-            names = as_text(self.columns[label_columns[0]]).to_pylist()
-        if label_columns[1:]:
-            notes.append(f"Left out, as they are not samples: {listed([self.names[i] for i in label_columns[1:]])}.")
-        return replace(
-            self,
-            names=["", *names],
-            columns=columns,
-            lines=np.array(sample_columns) + 1,
-            labels={0},
-            notes=notes,
-            transposed_from=replace(self, columns=[]),
-        )
+    def cells(self, column: int) -> np.ndarray:
+        """A column as text, with "" where it is empty."""
+        if column in self.typed:
+            return spelled(self.typed[column])
+        if self.places is None:
+            return spelled(pd.Series(self.numbers(column)))
+        places = self.places[:, column]
+        cells = self.text.take(pa.array(places, mask=places < 0)).to_numpy(False, writable=True)
+        cells[places < 0] = spelled(pd.Series(self.values[places < 0, column]))
+        return cells
 
-
-@dataclass
-class Matrix:
-    """A dense or sparse array of numbers, with the annotations of its rows."""
-
-    values: Any
-    names: list[str]
-    annotations: Frame
-    may_number_rows: bool = False
+    def locate(self, row: int, column: int | None = None, name: str = "") -> str:
+        place = f"{self.line_noun} {self.lines[row]}"
+        if column is not None and self.transposed_from:
+            return f"{self.transposed_from.locate(column - 1)} ({quoted(name)}), {place}"
+        return place if column is None else f"{place}, column {quoted(name)}"
 
 
 def unique_names(names: list[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from subcurve.io.cells import NumberFormat, is_number
 from subcurve.io.messages import TableError, counted, quoted
 from subcurve.io.row_ids import is_id_name
 
+HEAD_LINES = 1000
 _TOTAL = re.compile(r"((grand |column )?totals?|sum|mean|average|avg|median):?", re.IGNORECASE)
 # These are also names (Max, SD), so they count only below one of the above.
 _STATISTIC = re.compile(r"(min(imum)?|max(imum)?|s\.?d|std|st(d|\.)? ?dev|sem?|count|n)\.?:?", re.IGNORECASE)
@@ -20,13 +22,13 @@ class Record:
     line: int
     cells: list[str]
 
-    @property
+    @cached_property
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell]
 
     @property
     def is_comment(self) -> bool:
-        return bool(self.cells) and self.cells[0].startswith("#")
+        return self.cells[0].startswith("#")
 
     def __str__(self) -> str:
         return f"line {self.line} ({quoted(' '.join(self.filled[:30]), 40)})"
@@ -48,7 +50,7 @@ class Layout:
     """Judges a line by what it holds in the columns that are numbers in most lines."""
 
     def __init__(self, head: list[Record], width: int, number_format: NumberFormat) -> None:
-        self.head = [record for record in head if record.filled]
+        self.head = head
         self.width = width
         self.is_missing = number_format.is_missing
         self.rows = [
@@ -72,15 +74,10 @@ class Layout:
         present = [cells[i] for i in self.numeric if i < len(cells) and not self.is_missing(cells[i])]
         return [cell for cell in present if is_number(cell)], [c for c in present if not is_number(c)]
 
-    def find_start(self, header_line: int | None, transpose: bool) -> tuple[list[str], int, list[str]]:
-        """Return the column names, the line on which the data start, and notes."""
-        if header_line:
-            header = next((record for record in self.head if record.line == header_line), None)
-            if header is None:
-                raise TableError(f"--header {header_line} is an empty line, or too far down the file.")
-        else:
-            first = self._first_row()
-            header = self._find_header(first) if header_line is None else None
+    def find_start(self, header_line: int | None, transpose: bool) -> tuple[list[str], int, int, list[str]]:
+        """Return the column names, the lines on which the table and its data start, and notes."""
+        first = self.head[0] if header_line else self._first_row()
+        header = first if header_line else self._find_header(first) if header_line is None else None
         if header is None:
             names, start = [""] * self.width, first.line
             notes = ["No header, so columns are named by position (--header LINE gives one)."]
@@ -97,10 +94,7 @@ class Layout:
                     break
                 start = record.line + 1
                 notes.append(f"Skipped {record} below the header: it has no numbers.")
-        titles = [record for record in self.head if record.line < (header.line if header else start)]
-        if titles:
-            notes.insert(0, f"Skipped {counted(len(titles), 'line')} above the table, from {titles[0]}.")
-        return names, start, notes
+        return names, (header or first).line, start, notes
 
     def _first_row(self) -> Record:
         """The first line that is mostly numbers, or the gappy rows that lead up to it."""
@@ -203,8 +197,8 @@ class Layout:
         """Return the notes and totals that end the table."""
         footer_line = None
         maybe_data_below = False
-        lines = {record.line for record in tail if record.filled}
-        for record in reversed([record for record in tail if record.filled]):
+        lines = {record.line for record in tail}
+        for record in reversed(tail):
             numbers, words = self._split(record.cells)
             label = next((c for c in record.filled if not is_number(c) and not self.is_missing(c)), "")
             # "Average" may as well be one of a column's grades.
@@ -222,11 +216,11 @@ class Layout:
                     footer_line = footer_line if maybe_data_below else record.line
             else:
                 break
-        return [record for record in tail if footer_line and record.line >= footer_line and record.filled]
+        return [record for record in tail if footer_line and record.line >= footer_line]
 
 
 def _rough_value(cell: str) -> float:
     try:
-        return float(cell.replace(",", "."))
+        return float(cell.replace(",", ".").rstrip("%"))
     except ValueError:
         return np.nan

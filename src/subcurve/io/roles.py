@@ -6,16 +6,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from subcurve.io.cells import Numbers, as_text, is_number
-from subcurve.io.frames import Frame, Matrix, unique_names
+from subcurve.io.cells import ODD, PERCENT, is_number, is_text
+from subcurve.io.frames import LABEL, Frame, unique_names
+from subcurve.io.limits import check_shape
 from subcurve.io.messages import TableError, counted, listed, not_found, quoted
-from subcurve.io.row_ids import is_id_name, numbers_rows
+from subcurve.io.row_ids import counting_columns, is_id_name
 
 _TEXT = "Carried as text"
-_LABEL = "Carried as ids"
 _ROW_NUMBERS = "Carried as ids, since they seem only to number the rows (--include NAME makes one a feature)"
 _UNNAMED = "Carried as ids, being the unnamed first column (--include NAME makes it a feature)"
 _ZERO_PADDED = "Carried as ids, having leading zeros (--include NAME makes one a feature)"
@@ -37,17 +38,12 @@ class Request:
         """Read "a,b" as two names, unless a column is called just that."""
         known = set(names)
 
-        def split(wanted: Sequence[str]) -> list[str]:
-            result = []
-            for name in wanted:
-                parts = [part.strip() for part in name.split(",")]
-                result += [name] if name in known or known.isdisjoint(parts) else parts
-            return result
+        def split(name: str) -> list[str]:
+            parts = [part.strip() for part in name.split(",")]
+            return [name] if name in known or known.isdisjoint(parts) else parts
 
-        columns = None if self.columns is None else split(self.columns)
-        return replace(
-            self, ignore=split(self.ignore), columns=columns, include=split(self.include), ids=split(self.ids)
-        )
+        lists = {key: getattr(self, key) for key in ("ignore", "columns", "include", "ids") if getattr(self, key)}
+        return replace(self, **{key: [part for name in lists[key] for part in split(name)] for key in lists})
 
     def check(self, names: list[str]) -> None:
         known = set(names)
@@ -58,18 +54,6 @@ class Request:
         if self.columns is not None and len(set(self.columns)) < len(self.columns):
             raise TableError("--columns names a column more than once.")
 
-    def forced(self) -> set[str]:
-        """The columns that are features whatever they look like."""
-        return set(self.include if self.columns is None else self.columns)
-
-    def exclusions(self, names: list[str]) -> dict[str, str]:
-        """Why each column that the caller ruled out is not a feature."""
-        reasons = {} if self.columns is None else dict.fromkeys(names, "Left out, not being asked for")
-        reasons |= dict.fromkeys(self.ignore, "Left out by --ignore")
-        reasons |= dict.fromkeys(self.keep, "Set aside for another option")
-        forced = self.forced()
-        return {name: reason for name, reason in reasons.items() if name not in forced}
-
 
 @dataclass
 class Roles:
@@ -78,158 +62,157 @@ class Roles:
     values: Any = None
     feature_names: list[str] = field(default_factory=list)
     ids: dict[str, np.ndarray] = field(default_factory=dict)
-    kept: dict[str, np.ndarray] = field(default_factory=dict)
+    kept: dict[str, Any] = field(default_factory=dict)
     others: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # reason -> names
 
     def notes(self) -> list[str]:
         return [f"{reason}: {listed(names)}." for reason, names in self.others.items()]
 
-    def check_features(self) -> None:
-        if not self.feature_names:
-            raise TableError(" ".join(["No column is left to use as a feature.", *self.notes()]))
 
-
-def assign_frame(frame: Frame, request: Request) -> Roles:
-    names = unique_names(frame.names)
+def assign_roles(frame: Frame, request: Request) -> Roles:
+    names, width = unique_names(frame.names), frame.values.shape[1]
     request = request.split_lists(names)
     request.check(names)
-    forced, excluded, ignored = request.forced(), request.exclusions(names), set(request.ignore)
-    roles, features = Roles(), {}
-    for index, (name, column) in enumerate(zip(names, frame.columns, strict=True)):
-        if name in excluded and name in ignored and name not in (*request.keep, *request.ids):
-            roles.others[excluded[name]].append(name)
-            continue
-        numbers = frame.number_format.parse(column)
-        reason = _LABEL if name in request.ids else None if name in forced else _why_no_feature(frame, index, numbers)
+    forced, ignored = set(request.include if request.columns is None else request.columns), set(request.ignore)
+    if outside := sorted(forced.intersection(names[width:])):
+        raise TableError(f"{listed(outside)} annotate the rows, and features must be columns of the matrix.")
+    excluded = {} if request.columns is None else dict.fromkeys(names, "Left out, not being asked for")
+    excluded |= dict.fromkeys(ignored, "Left out by --ignore")
+    excluded |= dict.fromkeys(request.keep, "Set aside for another option")
+    ignored -= set(request.keep)
+
+    roles, features, reasons = Roles(), {}, _why_no_features(frame)
+    for index, name in enumerate(names):
+        reason = LABEL if name in request.ids else None if name in forced or name in ignored else reasons.get(index)
         if reason not in (None, _EMPTY):
-            roles.ids[name] = as_text(column).to_numpy()
-        if name in forced or (reason is None and name not in excluded):
-            features[name] = _checked(frame, index, name, numbers)
-        elif reason != _EMPTY or frame.names[index]:
+            roles.ids[name] = frame.cells(index)
+        if name in forced or (reason is None and name not in excluded and index < width):
+            features[name] = index
+        elif (reason or index < width) and (reason != _EMPTY or frame.names[index]):
             roles.others[reason or excluded[name]].append(name)
         if name in request.keep:
-            is_label = name in roles.ids and (len(numbers.odd_rows) or _is_zero_padded(column))
-            roles.kept[name] = roles.ids[name] if is_label else _checked(frame, index, name, numbers)
+            roles.kept[name] = _kept(frame, index, name, may_be_text=name in roles.ids or index >= width)
     if renamed := [new for old, new in zip(frame.names, names, strict=True) if old and old != new]:
         roles.others["Numbered, since their names repeat"] = renamed
     roles.feature_names = list(features if request.columns is None else request.columns)
-    roles.check_features()
-    roles.values = np.empty((len(frame.lines), len(features)))
-    for start in range(0, len(features), 64):  # in strips, so that a wide table is not held twice over
-        strip = [features.pop(name) for name in roles.feature_names[start : start + 64]]
-        roles.values[:, start : start + 64] = np.array(strip).T
-    return roles
+    if not roles.feature_names:
+        raise TableError(" ".join(["No column is left to use as a feature.", *roles.notes()]))
 
-
-def transpose_frame(frame: Frame, request: Request) -> tuple[Frame, Request]:
-    """Turn a frame over. --id and --ignore may name columns of the file, such as a gene's length."""
-    request = request.split_lists(frame.names)
-    labels: list[int] = []
-    samples = []
-    for index, (name, column) in enumerate(zip(frame.names, frame.columns, strict=True)):
-        if name in request.ids:
-            labels.insert(0, index)
-        elif name not in request.ignore:
-            # The top of a column is enough to tell a sample from a column of names.
-            numbers = frame.number_format.parse(column if index == 0 else column[:200])
-            reason = _why_no_feature(frame, index, numbers) if index == 0 or numbers.is_text else None
-            if reason or index in frame.labels:
-                labels += [index] * (reason != _EMPTY)
-            elif name or not np.isnan(frame.number_format.parse(column).values).all():
-                samples.append(index)
-    turned = frame.transposed(labels, samples)
-    if dropped := [name for name in request.ignore if name in frame.names]:
-        turned.notes.append(f"Left out by --ignore: {listed(dropped)}.")
-    ignore, ids = ([name for name in names if name not in frame.names] for names in (request.ignore, request.ids))
-    return turned, replace(request, ignore=ignore, ids=ids)
-
-
-def assign_matrix(matrix: Matrix, request: Request) -> Roles:
-    annotations, values = matrix.annotations, matrix.values
-    every_name = unique_names(matrix.names + annotations.names)
-    names, annotation_names = every_name[: len(matrix.names)], every_name[len(matrix.names) :]
-    request = request.split_lists(every_name)
-    request.check(every_name)
-    forced, excluded = request.forced(), request.exclusions(names)
-    positions = {name: index for index, name in enumerate(names)}
-    if outside := sorted(forced - positions.keys()):
-        raise TableError(f"{listed(outside)} annotate the rows, and features must be columns of the matrix.")
-    roles = Roles()
-    for index, (name, column) in enumerate(zip(annotation_names, annotations.columns, strict=True)):
-        if name in request.ids or (index in annotations.labels and name not in request.ignore):
-            roles.ids[name] = as_text(column).to_numpy()
-            roles.others[_LABEL].append(name)
-        if name in request.keep:
-            numbers = annotations.number_format.parse(column)
-            is_label = len(numbers.odd_rows) or _is_zero_padded(column)
-            roles.kept[name] = as_text(column).to_numpy() if is_label else numbers.values
-
-    def column_of(name: str) -> np.ndarray:
-        cells = values[:, [positions[name]]] if hasattr(values, "toarray") else values[:, positions[name]]
-        return cells.toarray().ravel() if hasattr(cells, "toarray") else np.asarray(cells)
-
-    for index, name in enumerate(names):
-        reason = _LABEL if name in request.ids else excluded.get(name)
-        may_number_rows = matrix.may_number_rows and name not in forced and name not in request.ignore
-        if may_number_rows and reason != _LABEL and numbers_rows(name, column_of(name), index == 0):
-            reason = _ROW_NUMBERS
-        if reason in (_LABEL, _ROW_NUMBERS):
-            roles.ids[name] = np.array([str(v).removesuffix(".0") for v in column_of(name).tolist()], object)
-        if name in request.keep:
-            roles.kept[name] = column_of(name).astype(float)
-        (roles.others[reason] if reason else roles.feature_names).append(name)
-    if request.columns is not None:
-        roles.feature_names = list(request.columns)
-    roles.check_features()
-    chosen = [positions[name] for name in roles.feature_names]
-    if chosen != list(range(chosen[0], chosen[0] + len(chosen))):
+    chosen, values = [features[name] for name in roles.feature_names], frame.values
+    if frame.marks is not None:
+        for index in np.compress(_faults(values, frame.marks).any(axis=0)[chosen], chosen):
+            _check_numbers(frame, index, names[index])
+        if percent := [names[index] for index in np.compress((frame.marks == PERCENT).any(axis=0)[chosen], chosen)]:
+            roles.others["Read without their percent signs"] = percent
+        values = np.ascontiguousarray(values.take(chosen, axis=1))
+    elif chosen != list(range(chosen[0], chosen[0] + len(chosen))):
         values = values[:, chosen]
-    elif len(chosen) < len(names):
+    elif len(chosen) < width:
         values = values[:, chosen[0] : chosen[-1] + 1]  # a view, so a memory map stays one
     roles.values = values if values.dtype in (np.float32, np.float64) else values.astype(float)
     return roles
 
 
-def _why_no_feature(frame: Frame, index: int, numbers: Numbers) -> str | None:
-    name = frame.names[index]
-    if index in frame.labels:
-        return _LABEL
-    if numbers.is_text:
-        return _TEXT
-    if not len(numbers.odd_rows) and np.isnan(numbers.values).all():
-        return _EMPTY
-    if index == 0 and not name and any(frame.names):
-        return _UNNAMED
-    if len(numbers.odd_rows):
-        return _LABEL if is_id_name(name) else None
-    if numbers_rows(name, numbers.values, index == 0):
-        return _ROW_NUMBERS
-    return _ZERO_PADDED if _is_zero_padded(frame.columns[index]) else None
+def transpose_frame(frame: Frame, request: Request) -> tuple[Frame, Request]:
+    """Make each sample column a row. --id and --ignore may name columns of the file, such as a gene's length."""
+    request, reasons = request.split_lists(frame.names), _why_no_features(frame)
+    labels, samples = [i for i, name in enumerate(frame.names) if name in request.ids][::-1], []
+    for index, name in enumerate(frame.names):
+        if name not in request.ids and name not in request.ignore:
+            if (reason := reasons.get(index)) == _EMPTY and (index == 0 or not name):
+                continue
+            is_label = reason == _TEXT or index in frame.labels or (reason and index == 0)
+            (labels if is_label else samples).append(index)
+    if not samples:
+        raise TableError("With --transpose each sample is a column of numbers, and there is none.")
+    check_shape(len(samples), len(frame.lines))
+    names = frame.cells(labels[0]).tolist() if labels else [f"row_{row + 1}" for row in range(len(frame.lines))]
+    notes = [*frame.notes, "Transposed: each column of the file is a row."]
+    if labels[1:]:
+        notes.append(f"Left out, as they are not samples: {listed([frame.names[i] for i in labels[1:]])}.")
+    if dropped := [name for name in request.ignore if name in frame.names]:
+        notes.append(f"Left out by --ignore: {listed(dropped)}.")
+    values, places, marks = (
+        np.insert(cells[:, samples].T, 0, blank, axis=1)
+        for cells, blank in ((frame.values, np.nan), (frame.places, -1), (frame.marks, 0))
+    )
+    typed = {0: pd.Series([frame.names[i] or f"column_{i + 1}" for i in samples])}
+    turned = Frame(["", *names], values, np.array(samples) + 1, notes, "column", frame.number_format, typed)
+    turned = replace(turned, text=frame.text, places=places, marks=marks, labels={0: LABEL}, transposed_from=frame)
+    ignore, ids = ([name for name in names if name not in frame.names] for names in (request.ignore, request.ids))
+    return turned, replace(request, ignore=ignore, ids=ids)
 
 
-def _is_zero_padded(column: pa.ChunkedArray) -> bool:
-    """Whether a column holds codes such as 007, judged by its first rows."""
-    if not (pa.types.is_string(column.type) or pa.types.is_dictionary(column.type)):
-        return False
-    if not all(cell.isdigit() for cell in map(str.strip, filter(None, column[:5].to_pylist())) if cell):
-        return False
-    return bool(pc.any(pc.match_substring_regex(as_text(column[:1000]), "^0[0-9]+$")).as_py())
+def _why_no_features(frame: Frame) -> dict[int, str]:
+    """The columns that do not look like features. Of two reasons, the later one counts."""
+    if frame.marks is None:  # A matrix that comes with ids has none among its columns.
+        is_bare = not frame.labels and isinstance(frame.values, np.ndarray)
+        return dict.fromkeys(counting_columns(frame.names, frame.values), _ROW_NUMBERS) if is_bare else frame.labels
+    reasons = dict.fromkeys(_zero_padded(frame.text, frame.places), _ZERO_PADDED)
+    reasons |= dict.fromkeys(counting_columns(frame.names, frame.values), _ROW_NUMBERS)
+    has_odd = (frame.marks == ODD).any(axis=0)
+    for index in np.flatnonzero(has_odd).tolist():
+        reasons.pop(index, None)
+        if is_text(frame.text.take(frame.places[frame.marks[:, index] == ODD, index]), frame.values[:, index]):
+            reasons[index] = _TEXT
+        elif is_id_name(frame.names[index]):
+            reasons[index] = LABEL
+    if not frame.names[0] and any(frame.names) and reasons.get(0) != _TEXT:
+        reasons[0] = _UNNAMED
+    reasons |= dict.fromkeys(np.flatnonzero(np.isnan(frame.values).all(axis=0) & ~has_odd).tolist(), _EMPTY)
+    return reasons | frame.labels
 
 
-def _checked(frame: Frame, index: int, name: str, numbers: Numbers) -> np.ndarray:
-    """Return a column's values, or report its first cell that is not a finite number."""
-    rows = numbers.odd_rows if len(numbers.odd_rows) else np.flatnonzero(np.isinf(numbers.values))
-    if not len(rows):
-        return numbers.values
-    row = int(rows[0])
-    cell = as_text(frame.columns[index][row : row + 1])[0].as_py()
+def _zero_padded(text: pa.Array, places: np.ndarray) -> list[int]:
+    """The columns that hold codes such as 007, judged by their first rows."""
+
+    def matches(places: np.ndarray, pattern: str) -> np.ndarray:
+        cells = text.take(pa.array(places.ravel(), mask=places.ravel() < 0)).fill_null("")
+        return pc.match_substring_regex(cells, pattern).to_numpy(False).reshape(places.shape)
+
+    digits = np.flatnonzero(matches(places[:5], "^[0-9]*$").all(axis=0))
+    return digits[matches(places[:1000, digits], "^0[0-9]+$").any(axis=0)].tolist()
+
+
+def _kept(frame: Frame, index: int, name: str, may_be_text: bool) -> Any:
+    typed = frame.typed.get(index, pd.Series())
+    if isinstance(typed.dtype, pd.PeriodDtype):
+        typed = typed.dt.to_timestamp()
+    if typed.dtype.kind in "mM" or getattr(typed.dtype, "ordered", False):
+        return typed.values  # Unlike to_numpy, this gives instants in UTC and keeps the order of categories.
+    if may_be_text:
+        cells = pa.array(frame.cells(index), pa.large_string())
+        values, marks = frame.number_format.parse(cells)
+        if (marks == ODD).any() or _zero_padded(cells, np.arange(len(cells))[:, None]):
+            return frame.cells(index)
+        if index >= frame.values.shape[1]:
+            return typed.to_numpy(float, na_value=np.nan) if typed.dtype.kind in "iuf" else values
+    if frame.marks is not None:
+        _check_numbers(frame, index, name)
+    return frame.numbers(index).astype(float)
+
+
+def _faults(values: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """The cells that are odd or infinite, or have a percent sign that others of their column lack."""
+    has_bare = ((marks == 0) & (values != 0) & ~np.isnan(values)).any(axis=0)
+    return (marks == ODD) | np.isinf(values) | ((marks == PERCENT) & has_bare)
+
+
+def _check_numbers(frame: Frame, index: int, name: str) -> None:
+    """Report a column's first cell that is not a finite number."""
+    marks = frame.marks[:, index]
+    if not len(rows := np.flatnonzero(_faults(frame.values[:, index], marks))):
+        return
+    cell = frame.cells(index)[rows[0]]
     more = f" ({counted(len(rows), 'such cell')} in the column)" if len(rows) > 1 else ""
     remedy = f"Correct it, or use --missing {quoted(cell)} if it means no value"
-    if len(numbers.odd_rows) and is_number(cell):
+    if marks[rows[0]] == PERCENT:
+        remedy = "Put a percent sign on every number of the column, or on none"
+    elif marks[rows[0]] == ODD and is_number(cell):
         remedy = "Use one decimal mark throughout, and name it with --decimal"
-    elif row == 0 and frame.line_noun == "line" and not frame.transposed_from:
-        remedy += f", or --header {frame.lines[0]} if this line is the header"
+    elif frame.line_noun == "line" and (rows[-1] == 0 or np.isnan(frame.values[rows[-1]]).all()):
+        remedy += f", or --header {frame.lines[rows[-1]]} if that line is the header"
     raise TableError(
-        f"At {frame.locate_cell(row, index, name)}: {quoted(cell)} is not a finite number{more}. {remedy}. "
+        f"At {frame.locate(rows[0], index, name)}: {quoted(cell)} is not a finite number{more}. {remedy}. "
         f"If the column is no feature, use --ignore {quoted(name)}, or --id to carry it as text."
     )

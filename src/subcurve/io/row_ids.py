@@ -21,18 +21,25 @@ def is_id_name(name: str) -> bool:
 
 
 @np.errstate(all="ignore")  # a binary file may hold any bit pattern
-def numbers_rows(name: str, values: np.ndarray, is_first: bool) -> bool:
+def counting_columns(names: list[str], values: np.ndarray) -> list[int]:
+    """The columns that only number the rows. Their tops rule out nearly all of a wide table at once."""
+    top, count = np.asarray(values[:64], float), len(values)
+    steps, span = np.diff(top, axis=0), np.fmax.reduce(top) - np.fmin.reduce(top)
+    likely = ~(steps <= 0).any(axis=0) | ~(steps >= 0).any(axis=0) | (span < max(count, count**2 / 20))
+    likely &= ~(np.diff(np.sort(top, axis=0), axis=0) == 0).any(axis=0)
+    whole = np.flatnonzero(~(top > np.floor(top)).any(axis=0)).tolist()
+    return [i for i in whole if (likely[i] or is_id_name(names[i])) and _numbers_rows(names[i], values[:, i], i == 0)]
+
+
+def _numbers_rows(name: str, values: np.ndarray, is_first: bool) -> bool:
     """Whether a column's name or pattern gives it away, also when rows were shuffled or filtered."""
-    start = values[:64]
-    if np.any(start > np.floor(start)):
-        return False
-    values = values[np.isfinite(values)]
+    values = values[np.isfinite(values)].astype(float)
     count = len(values)
     if not count or np.any(values != np.rint(values)):
         return False
     if _ID_NAME.fullmatch(name):
         return True
-    if len(set(values[:64].tolist())) < min(count, 64) or len(np.unique(values)) < count:
+    if len(np.unique(values)) < count:
         return False
     if is_id_name(name):
         return True

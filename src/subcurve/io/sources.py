@@ -1,109 +1,144 @@
 """Open a path or standard input, and pick a reader by the first bytes, since file names mislead."""
 
+import bz2
 import gzip
 import io
+import lzma
 import os
+import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import IO
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
 
-from subcurve.io import binary, limits
+import pyarrow as pa
+
+from subcurve.io import columnar, limits, matrices
 from subcurve.io.cells import NumberFormat
-from subcurve.io.delimited import read_delimited, to_utf8
-from subcurve.io.frames import Frame, Matrix
-from subcurve.io.messages import TableError, quoted
-from subcurve.io.workbook import sheet_as_csv
+from subcurve.io.delimited import decode, read_delimited
+from subcurve.io.frames import Frame
+from subcurve.io.messages import TableError, listed, quoted
+from subcurve.io.workbook import read_workbook
 
 _SIGNATURES = {
-    b"\x1f\x8b": "gzip",
-    b"PAR1\x15": "Parquet",
-    b"PK\x03\x04": "xlsx",
-    b"\x93NUMPY": "npy",
-    b"\x89HDF": "h5ad",
-    b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook",
-    b"\xfd7zXZ": "xz",
-    b"BZh91AY": "bzip2",
-    b"\x28\xb5\x2f\xfd": "zstd",
-    b"%PDF": "PDF",
+    "gzip": rb"\x1f\x8b",
+    "bzip2": rb"BZh[1-9]1AY",
+    "xz": rb"\xfd7zXZ",
+    "zstd": rb"\x28\xb5\x2f\xfd",
+    "zip": rb"PK\x03\x04",
+    "workbook": rb"\xd0\xcf\x11\xe0",
+    "Parquet": rb"PAR1\x15",
+    "Feather": rb"ARROW1\0",
+    "npy": rb"\x93NUMPY",
+    "h5ad": rb"\x89HDF",
+    "Matrix Market": rb"%%?MatrixMarket",
+    "tar": rb"(?s).{257}ustar[\0 ]",
+    "PDF": rb"%PDF",
+    "R data": rb"RD[AX]\d\n|X\n\0\0",
+    "XML or HTML": rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|!--|[a-z][\w:-]*(\s+[\w:-]+=|>\s*<))",
+    "JSON": rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[\[{])',
 }
-_OPTIONS = {
-    "text": {"delimiter", "header", "encoding"},
-    "xlsx": {"sheet", "header"},
-    "Parquet": set(),
-    "npy": set(),
-    "h5ad": {"use_rep"},
-}
+_OPTIONS: dict[str, tuple[str, ...]] = {"text": ("delimiter", "header", "encoding"), "workbook": ("sheet", "header")}
+_OPTIONS |= dict.fromkeys(("h5ad", "zarr"), ("use_rep",))
+_OPTIONS |= dict.fromkeys(("Parquet", "Feather", "npy", "Matrix Market"), ())
+_UNPACKERS: dict[str, Callable[..., Any]] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
+_UNPACKERS["zstd"] = lambda file: pa.CompressedInputStream(file, "zstd")
+_TEN_X = re.compile(r"(.*)matrix\.mtx(\.\w+)?")
 
 
-@dataclass(frozen=True)
-class FormatOptions:
-    delimiter: str | None
-    header: int | None
-    encoding: str | None
-    sheet: str | None
-    use_rep: str | None
-
-
-def load(path: str, options: FormatOptions, number_format: NumberFormat, transpose: bool) -> Frame | Matrix:
-    """Read a file. A Matrix is already transposed, and a Frame is not."""
-    try:
-        with _open(path) as (file, kind, on_disk):
-            if kind not in _OPTIONS:
-                raise TableError(f"The input is {kind}, which cannot be read. Save it as CSV or xlsx.")
-            for option, value in vars(options).items():
-                if value is not None and option not in _OPTIONS[kind]:
-                    raise TableError(f"--{option.replace('_', '-')} does not apply to {kind} input.")
-            if kind == "text":
-                text, notes = to_utf8(_read_all(file, limits.MAX_BYTES), options.encoding)
-            else:
-                with _reporting_damage(kind):
-                    if kind == "npy":
-                        return binary.read_npy(path if on_disk else file, transpose)
-                    if kind == "h5ad":
-                        return binary.read_h5ad(path if on_disk else file, options.use_rep, transpose)
-                    if kind == "Parquet":
-                        return replace(binary.read_parquet(file), number_format=number_format)
-                    text, notes = sheet_as_csv(file, options.sheet)
-    except OSError as error:
-        raise TableError(f"Cannot read {quoted(path, 300)}: {error.strerror or error}.") from error
-    frame = read_delimited(text, number_format, "," if kind == "xlsx" else options.delimiter, options.header, transpose)
-    return replace(frame, notes=notes + frame.notes)
+def load(path: str, form: NumberFormat, transpose: bool, **options: Any) -> Frame:
+    """Read a file or folder. A matrix is already transposed, and a frame that has `places` is not."""
+    if os.path.isdir(path) and (found := [entry for entry in Path(path).iterdir() if _TEN_X.fullmatch(entry.name)]):
+        if len(found) > 1:
+            raise TableError(f"The folder holds {listed(sorted(entry.name for entry in found))}. Name one of them.")
+        path = str(found[0])
+    with _open(path) as (file, kind, source):
+        if kind not in _OPTIONS:
+            remedy = "Unpack it" if kind in (*_UNPACKERS, "zip", "tar") else "Save the table as CSV or xlsx"
+            raise TableError(f"The input is {kind}, which cannot be read. {remedy}.")
+        for option, value in options.items():
+            if value is not None and option not in _OPTIONS[kind]:
+                raise TableError(f"--{option.replace('_', '-')} does not apply to {kind} input.")
+        if kind != "text":
+            readers = {
+                "workbook": lambda: read_workbook(file, form, options["sheet"], options["header"], transpose),
+                "Parquet": lambda: columnar.read_parquet(file or path, form),
+                "Feather": lambda: columnar.read_feather(file, form),
+                "npy": lambda: matrices.read_npy(source, transpose),
+                "h5ad": lambda: matrices.read_h5ad(source, options["use_rep"], transpose),
+                "zarr": lambda: matrices.read_zarr(path, options["use_rep"], transpose),
+                "Matrix Market": lambda: matrices.read_matrix_market(_read_all(file), *_ten_x_names(path), transpose),
+            }
+            with _reporting_damage(f"{kind} {'file' if file else 'folder'}"):
+                return readers[kind]()
+        text, notes = decode(_read_all(file), options["encoding"])
+    frame = read_delimited(text, form, options["delimiter"], options["header"], transpose)
+    frame.notes[:0] = notes
+    return frame
 
 
 @contextmanager
-def _open(path: str) -> Iterator[tuple[io.BufferedReader | io.BytesIO, str, bool]]:
-    """Yield a seekable, unpacked file, its format, and whether `path` holds those very bytes."""
-    if path == "-":
-        if sys.stdin is None:
-            raise TableError("Standard input is closed. Name a file.")
-        yield _unpack(io.BytesIO(_read_all(sys.stdin.buffer, limits.MAX_BYTES)), on_disk=False)
+def _open(path: str) -> Iterator[tuple[Any, str, Any]]:
+    """Yield a seekable, unpacked file, its format, and the path if that holds those very bytes or else the file."""
+    if os.path.isdir(path):
+        is_zarr = any(Path(path, name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
+        yield None, "zarr" if is_zarr else "Parquet", path
         return
-    with open(path, "rb") as file:
-        on_disk = os.path.isfile(path)
-        yield _unpack(file if on_disk else io.BytesIO(_read_all(file, limits.MAX_BYTES)), on_disk)
-
-
-def _unpack(file: io.BufferedReader | io.BytesIO, on_disk: bool) -> tuple[io.BufferedReader | io.BytesIO, str, bool]:
-    size = file.seek(0, os.SEEK_END)
-    if _format_of(file) == "gzip":
-        with _reporting_damage("gzip"), gzip.open(file) as packed:
-            file, on_disk = io.BytesIO(_read_all(packed, limits.unpacked_limit(size))), False
-    kind = _format_of(file)
-    if kind == "text":
-        limits.check_limit(size, limits.MAX_BYTES, "bytes")
-    return file, kind, on_disk
+    if path == "-" and sys.stdin is None:
+        raise TableError("Standard input is closed. Name a file.")
+    with ExitStack() as files:
+        try:
+            opened = sys.stdin.buffer if path == "-" else files.enter_context(open(path, "rb"))
+            file = opened if path != "-" and os.path.isfile(path) else io.BytesIO(_read_all(opened))
+            limit, kind = limits.unpacked_limit(file.seek(0, os.SEEK_END)), _format_of(file)
+        except OSError as error:
+            raise TableError(f"Cannot read {quoted(path, 300)}: {error.strerror or error}.") from error
+        with _reporting_damage(f"{kind} file"):
+            if kind in _UNPACKERS or (kind == "zip" and not _is_workbook(file)):
+                file.seek(0)
+                file = io.BytesIO(_read_all(_UNPACKERS.get(kind, _only_member)(file), limit))
+                kind = _format_of(file)
+            kind = "workbook" if kind == "zip" and _is_workbook(file) else kind
+        file.seek(0)
+        yield file, kind, path if file is opened else file
 
 
 def _format_of(file: IO[bytes]) -> str:
     file.seek(0)
-    start = file.read(8)
-    file.seek(0)
-    return next((kind for signature, kind in _SIGNATURES.items() if start.startswith(signature)), "text")
+    start = file.read(512)
+    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), "text")
 
 
-def _read_all(file: IO[bytes] | gzip.GzipFile, limit: int) -> bytes:
+def _is_workbook(file: IO[bytes]) -> bool:
+    return not {"[Content_Types].xml", "mimetype"}.isdisjoint(zipfile.ZipFile(file).namelist())
+
+
+def _only_member(file: IO[bytes]) -> IO[bytes]:
+    archive = zipfile.ZipFile(file)
+    names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store$", name)]
+    if len(names) != 1:
+        raise TableError(f"The zip archive holds {listed(names) or 'no file'}. Unpack it, and name one table.")
+    return archive.open(names[0])
+
+
+def _ten_x_names(path: str) -> tuple[list[str] | None, list[str] | None]:
+    """The barcodes and the gene symbols from the files beside a 10x matrix, as far as they are there."""
+    if not (match := _TEN_X.fullmatch(Path(path).name)):
+        return None, None
+
+    def column(kinds: str, index: int) -> list[str]:
+        for entry in sorted(Path(path).parent.iterdir()):
+            if re.fullmatch(rf"{re.escape(match[1])}({kinds})\.tsv(\.\w+)?", entry.name):
+                with _open(str(entry)) as (file, _, _):
+                    return [line.split("\t")[: index + 1][-1] for line in _read_all(file).decode().splitlines()]
+        return []
+
+    return column("barcodes", 0), column("features|genes", 1)
+
+
+def _read_all(file: IO[bytes], limit: int = limits.MAX_BYTES) -> bytes:
     buffer = io.BytesIO()
     while block := file.read(2**22):
         buffer.write(block)
@@ -116,9 +151,10 @@ def _reporting_damage(kind: str) -> Iterator[None]:
     """The libraries raise errors of every type on a damaged file, and Rust panics are not Exceptions."""
     try:
         yield
-    except (TableError, ImportError, KeyboardInterrupt, SystemExit):
+    except (TableError, ImportError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:
-        raise TableError(
-            f"The input is not a readable {kind} file: {quoted(error, 200)}. Save or copy it again."
-        ) from error
+        if re.search("bad_alloc|out of memory|cannot allocate memory", str(error), re.IGNORECASE):
+            raise MemoryError from error  # Arrow and memory maps report some failures as OSError.
+        remedy = "Name one file in it" if kind == "Parquet folder" else "Save or copy it again"
+        raise TableError(f"The input is not a readable {kind}: {quoted(error, 200)}. {remedy}.") from error

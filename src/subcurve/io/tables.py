@@ -1,6 +1,7 @@
 """Read a table of numbers from a file, as people save it."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +10,14 @@ import numpy as np
 
 from subcurve.io.atomic import StrPath
 from subcurve.io.cells import NumberFormat
-from subcurve.io.frames import Frame, Matrix
+from subcurve.io.frames import Frame
 from subcurve.io.messages import TableError, counted, listed, quoted
-from subcurve.io.roles import Request, Roles, assign_frame, assign_matrix, transpose_frame
-from subcurve.io.sources import FormatOptions, load
+from subcurve.io.roles import Request, Roles, assign_roles, transpose_frame
+from subcurve.io.sources import load
 
 __all__ = ["Table", "TableError", "read_table"]
+
+_GENE_FACT = re.compile(r"(gene|effective)?[ _.]?(chr(om(osome)?)?|start|end|stop|strand|length)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,7 @@ class Table:
     complete : for each data row of the file, whether it has every feature and so is in `values`
     ids : columns of text to carry to the output, with an entry for every data row
     kept : the columns named in `keep`, with an entry for each row of `values`; floats with NaN for a
-        missing value, or strings if the column is text
+        missing value, strings, datetime64, timedelta64, or an ordered pandas Categorical
     notes : sentences, safe to print, on what was skipped, assumed or left out
     source : the path that was read, or "-"
     """
@@ -37,7 +40,7 @@ class Table:
     feature_names: tuple[str, ...]
     complete: np.ndarray
     ids: dict[str, np.ndarray]
-    kept: dict[str, np.ndarray]
+    kept: dict[str, Any]
     notes: tuple[str, ...] = ()
     source: str | None = None
 
@@ -68,7 +71,7 @@ def read_table(
     use_rep: str | None = None,
     wanted_by: Mapping[str, str] | None = None,
 ) -> Table:
-    """Read delimited text, xlsx, Parquet, .npy or .h5ad, gzipped or not. "-" is standard input.
+    """Read text, a workbook, Parquet, Feather or a matrix, compressed or not. "-" is standard input.
 
     Parameters
     ----------
@@ -104,22 +107,19 @@ def read_table(
         _as_tuple(id_column or ()),
         wanted_by or {},
     )
-    loaded = load(path, FormatOptions(delimiter, header, encoding, sheet, use_rep), number_format, transpose)
-    if isinstance(loaded, Matrix):
-        frame, roles = loaded.annotations, assign_matrix(loaded, request)
-        if isinstance(roles.values, np.ndarray):
-            roles.values = number_format.blank_codes(roles.values)
-        else:
-            roles.values = roles.values.tocsr()
-            roles.values.data = number_format.blank_codes(roles.values.data)
+    options = {"delimiter": delimiter, "header": header, "encoding": encoding, "sheet": sheet, "use_rep": use_rep}
+    frame = load(path, number_format, transpose, **options)
+    if not len(frame.lines) or not frame.names:
+        raise TableError("The table has no data rows.")
+    if isinstance(frame.values, np.ndarray):
+        frame.values = number_format.blank_codes(frame.values)
     else:
-        if not len(loaded.lines):
-            raise TableError("The table has no data rows.")
-        if transpose:
-            loaded, request = transpose_frame(loaded, request)
-        frame, roles = loaded, assign_frame(loaded, request)
-        if frame.line_noun == "line":
-            _drop_sums(frame, roles)
+        frame.values.data = number_format.blank_codes(frame.values.data)
+    if transpose and frame.places is not None:
+        frame, request = transpose_frame(frame, request)
+    roles = assign_roles(frame, request)
+    if (frame.transposed_from or frame).line_noun == "line":
+        _drop_sums(frame, roles)
 
     complete, missing_notes = _find_complete(frame, roles)
     return Table(
@@ -128,13 +128,24 @@ def read_table(
         complete=complete,
         ids=roles.ids,
         kept={name: column[complete] for name, column in roles.kept.items()},
-        notes=(*missing_notes, *roles.notes(), *frame.notes),
+        notes=(*_describe_rows(roles, transpose), *missing_notes, *roles.notes(), *frame.notes),
         source=path,
     )
 
 
 def _as_tuple(names: Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
+def _describe_rows(roles: Roles, transposed: bool) -> list[str]:
+    """Nothing in a file says whether its samples are rows or columns, so say which was assumed."""
+    ids = next(iter(roles.ids.values()), [])
+    notes = [f"Each row is a sample{f', such as {quoted(ids[0])}' if len(ids) else ''} (--transpose if columns are)."]
+    facts = [name for name in (ids if transposed else roles.feature_names) if _GENE_FACT.fullmatch(name)]
+    if len(facts) > 1 or (facts and (transposed or any("gene" in name.lower() for name in roles.ids))):
+        remedy = f"{'' if transposed else '--transpose '}--ignore {quoted(','.join(facts), 300)}"
+        notes.append(f"If the file has a row for each gene, described by {listed(facts)}, use {remedy}.")
+    return notes[transposed:]
 
 
 def _drop_sums(frame: Frame, roles: Roles) -> None:
@@ -148,7 +159,7 @@ def _drop_sums(frame: Frame, roles: Roles) -> None:
         with np.errstate(all="ignore"):
             if not np.isclose(np.nansum(above), last[column], rtol=1e-3, atol=0) or np.count_nonzero(above) < 3:
                 return
-    frame.notes.append(f"Skipped {frame.locate_row(-1)}: it is the sum of the others.")
+    frame.notes.append(f"Skipped {frame.locate(-1)}: it is the sum of the others.")
     roles.values = roles.values[:-1]
     roles.ids = {name: column[:-1] for name, column in roles.ids.items()}
     roles.kept = {name: column[:-1] for name, column in roles.kept.items()}
@@ -174,7 +185,7 @@ def _find_complete(frame: Frame, roles: Roles) -> tuple[np.ndarray, list[str]]:
         if (infinite := np.flatnonzero(np.isinf(cells))).size:
             row, name = start + rows[infinite[0]], roles.feature_names[columns[infinite[0]]]
             raise TableError(
-                f"At {frame.locate_row(row)}, column {quoted(name)}: the value is infinite. Correct it, "
+                f"At {frame.locate(row)}, column {quoted(name)}: the value is infinite. Correct it, "
                 f"make it NaN if it means no value, or use --ignore {quoted(name)}."
             )
         complete[start + rows] = False
@@ -187,5 +198,5 @@ def _find_complete(frame: Frame, roles: Roles) -> tuple[np.ndarray, list[str]]:
         raise TableError(f"Every row has a missing value ({where}). Leave out such columns with --ignore.")
     return complete, [
         f"No position for {counted(int((~complete).sum()), 'row')} with missing values, from "
-        f"{frame.locate_row(int(complete.argmin()))}. Most gaps: {where}."
+        f"{frame.locate(int(complete.argmin()))}. Most gaps: {where}."
     ]

@@ -1,0 +1,75 @@
+"""Cut the table out of the lines of a text file or the rows of a sheet."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from subcurve.io.cells import NumberFormat, infer_decimal, spelled
+from subcurve.io.frames import Frame
+from subcurve.io.layout import HEAD_LINES, Layout, Record, spread, wrong_width
+from subcurve.io.messages import TableError, counted
+
+_TAIL_LINES, _SAMPLE_CELLS = 100, 200_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    text: Any  # every cell without its padding, row after row, in one Arrow array
+    starts: np.ndarray  # where each row starts in `text`, and where the last one ends
+    lines: np.ndarray
+    numbers: np.ndarray | None = None  # the typed numbers of a sheet, whose text is "", and NaN for other cells
+
+    def record(self, row: int) -> Record:
+        span = slice(*self.starts[row : row + 2])
+        cells = self.text[span].to_numpy(False)
+        if self.numbers is not None:
+            cells = cells + spelled(pd.Series(self.numbers[span]))
+        return Record(int(self.lines[row]), cells.tolist())
+
+
+def cut_table(
+    grid: Grid, width: int, number_format: NumberFormat, header: int | None, transpose: bool, semicolons: bool = False
+) -> Frame:
+    filled = pc.not_equal(grid.text, "").to_numpy(False)
+    filled = filled if grid.numbers is None else filled | ~np.isnan(grid.numbers)
+    rows = np.flatnonzero(np.logical_or.reduceat(filled, grid.starts[:-1]))
+    most = max(12, _SAMPLE_CELLS // width)
+    head = rows[grid.lines[rows] >= (header or 0)][: min(most, HEAD_LINES)]
+    if header and header not in grid.lines[head[:1]]:
+        raise TableError(f"--header {header} is an empty line, or past the end of the file.")
+    records = {row: grid.record(row) for row in {*head, *rows[-min(most, _TAIL_LINES) :]}}
+    layout = Layout([records[row] for row in head], width, number_format)
+    names, top, start, notes = layout.find_start(header, transpose)
+    if titles := int(np.sum(grid.lines[rows] < top)):
+        notes.insert(0, f"Skipped {counted(titles, 'line')} above the table, from {grid.record(rows[0])}.")
+    rows = rows[grid.lines[rows] >= start]
+    if footer := layout.find_footer([records[row] for row in rows[-min(most, _TAIL_LINES) :]]):
+        notes.append(f"Skipped {counted(len(footer), 'line')} of totals or notes, from {footer[0]}.")
+        rows = rows[: -len(footer)]
+
+    misfits = rows[np.diff(grid.starts)[rows] != width]
+    for row in misfits:
+        if not (record := grid.record(row)).is_comment:
+            raise wrong_width(record.line, len(record.cells), width)
+    rows = np.setdiff1d(rows, misfits, assume_unique=True)
+    if not len(rows):
+        raise TableError("The table has a header but no data rows. If it has no header, use --header 0.")
+    if (gaps := np.flatnonzero(np.diff(rows) > 1)).size:
+        notes.append(f"Empty lines and comments are not rows; the first gap follows line {grid.lines[rows[gaps[0]]]}.")
+
+    places = grid.starts[rows, None].astype(np.int32) + np.arange(width, dtype=np.int32)
+    values = np.full(places.shape, np.nan) if grid.numbers is None else grid.numbers[places]
+    if number_format.decimal is None:
+        sample = [grid.text.take(places[:HEAD_LINES, column]).to_pylist() for column in spread(width)]
+        columns = [cells for column, cells in zip(spread(width), sample, strict=True) if column in layout.numeric]
+        # 1.234 above 987, in a file with the semicolons of a decimal-comma locale, may well be 1234.
+        may_group = semicolons and any(len({"." in c for c in cells if c[-1:].isdigit()}) == 2 for cells in sample)
+        cells = (pair for cells in columns for pair in zip(grid.lines[rows], cells, strict=False))
+        number_format = replace(number_format, decimal=infer_decimal(cells, may_group))
+        if number_format.decimal == ",":
+            notes.append("Commas were read as decimal marks (--decimal names the mark).")
+    places[~np.isnan(values)] = -1
+    return Frame(names, values, grid.lines[rows], notes, "line", number_format, text=grid.text, places=places).parsed()
