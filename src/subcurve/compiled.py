@@ -5,9 +5,11 @@ kernels of its own file, because Numba's cache does not notice changes in other 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable)
 
@@ -20,9 +22,24 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+class _OptionalCache(FunctionCache):
+    """Numba's own cache lets a full disk, or a file of another user, abort the call that compiles."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super().save_overload(sig, data)
+        except OSError:
+            with suppress(OSError):
+                self.flush()  # The index is written first, and might now point at older code.
+
+
 def kernel(function: Function) -> Function:
     """Compile `function` on first use, and keep the result on disk where that is possible."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # No cache directory is writable.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError, OSError):  # No cache directory is writable.
+        compiled._cache = _OptionalCache(function)  # What `cache=True` does, with our class.
+    return cast(Function, compiled)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from subcurve.estimators.checks import check_count
+from subcurve.estimators.checks import check_count, check_per_row
 from subcurve.estimators.curves import SubspaceCurve
 from subcurve.io.extras import require
 from subcurve.io.messages import listed, quoted
@@ -52,7 +52,7 @@ def curve(
         The curve starts at the cells whose `obs[groupby]` is `root`, which is one label or a list.
         Without `groupby`, `root` holds names of cells.
     orient_by : str, optional
-        A column of `obs`, numeric or an ordered categorical, that should rise along the curve.
+        A column of `obs`, of numbers, dates, durations or ordered categories, that should rise along the curve.
     batch_key : str, optional
         A column of `obs`, such as donors, whose cells cross-validation holds out together.
     **settings
@@ -70,9 +70,13 @@ def curve(
     """
     if not isinstance(adata, require("anndata", "anndata").AnnData):
         raise TypeError(f"adata must be an AnnData, not {type(adata).__name__}. For a table, use SubspaceCurve.")
+    if adata.isbacked and adata.is_view and not copy:
+        raise ValueError("A view of a backed AnnData cannot hold results. Use copy=True, or adata.to_memory().")
     use_rep, X = _representation(adata, use_rep, layer, n_pcs)
     start = _root_cells(adata, groupby, root)
     by, groups = _obs_column(adata, orient_by, "orient_by"), _obs_column(adata, batch_key, "batch_key")
+    if by is not None:
+        by = check_per_row("orient_by", by, adata.n_obs)
 
     model = SubspaceCurve(**settings).fit(X, groups=groups)
     if by is not None or start is not None:
@@ -83,7 +87,7 @@ def curve(
         adata = adata.to_memory(copy=True) if adata.isbacked else adata.copy()
     key = key_added or "subcurve"
     # Assigning whole fields turns a view into an object of its own, and leaves its parent alone.
-    adata.obs = adata.obs.assign(
+    adata.obs = _in_memory(adata.obs).assign(
         **{f"{key}_{name}": getattr(projection, name) for name in ("position", "distance", "outlier")}
     )
     params = {"use_rep": use_rep, "layer": layer, "n_pcs": n_pcs, "groupby": groupby, "root": root}
@@ -110,17 +114,22 @@ def _representation(adata: "AnnData", use_rep: str | None, layer: str | None, n_
         X = adata.X if layer is None else _entry(adata.layers, layer, "layer", "layers")
         if X is None:
             raise ValueError("adata.X is empty. Name an obsm entry with use_rep, or a layer.")
-        if adata.isbacked and layer is None:
-            X = X.to_memory() if hasattr(X, "to_memory") else X[:]
-        return use_rep, X
+        return use_rep, _in_memory(X)
     if layer is not None:
         raise ValueError("layer takes the place of X, and does not go with n_pcs or an obsm key in use_rep.")
-    X = _entry(adata.obsm, use_rep, "use_rep", "obsm")
+    X = _in_memory(_entry(adata.obsm, use_rep, "use_rep", "obsm"))
     if not n_pcs:
         return use_rep, X
     if n_pcs > X.shape[1]:
         raise ValueError(f"n_pcs is {n_pcs}, but obsm[{use_rep!r}] has only {X.shape[1]} columns.")
     return use_rep, X.iloc[:, :n_pcs] if isinstance(X, pd.DataFrame) else X[:, :n_pcs]
+
+
+def _in_memory(element: Any) -> Any:
+    """Read an element that is on disk once, and not in every pass. A Dask array stays as it is."""
+    if hasattr(element, "to_memory"):
+        return element.to_memory()
+    return element[:] if type(element).__module__.startswith(("h5py", "zarr")) else element
 
 
 def _entry(mapping: Any, key: str, parameter: str, field: str) -> Any:
@@ -130,7 +139,7 @@ def _entry(mapping: Any, key: str, parameter: str, field: str) -> Any:
 
 
 def _obs_column(adata: "AnnData", key: str | None, parameter: str) -> Any:
-    return None if key is None else _entry(adata.obs, key, parameter, "obs")
+    return None if key is None else _entry(_in_memory(adata.obs), key, parameter, "obs")
 
 
 def _root_cells(adata: "AnnData", groupby: str | None, root: Any) -> np.ndarray | None:
@@ -141,8 +150,8 @@ def _root_cells(adata: "AnnData", groupby: str | None, root: Any) -> np.ndarray 
     labels = pd.Index(adata.obs_names if groupby is None else _obs_column(adata, groupby, "groupby"))
     cells = np.zeros(adata.n_obs, bool)
     for label in np.atleast_1d(root).tolist():
-        # Clusterings label their groups "0", "1" and so on, which users type as numbers.
-        found = labels.isin([label, str(label)])
+        # Clusterings label their groups "0", "1" or 0, 1, and users type either for both.
+        found = labels.isin([label]) | (labels.astype(str) == str(label))
         if not found.any():
             where = "obs_names (for a group, give groupby)" if groupby is None else f"obs[{groupby!r}]"
             raise ValueError(f"root {quoted(label)} is not in {where}, which holds {listed(list(labels.unique()))}.")

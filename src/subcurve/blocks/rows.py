@@ -26,9 +26,42 @@ def is_dask(table: Any) -> bool:
     return dask_array is not None and isinstance(table, dask_array.Array)
 
 
+def plain_block(block: Any) -> Any:
+    """A sparse block as CSR without repeated entries, and any other as an array of numbers, NaN where masked."""
+    if hasattr(block, "tocsr"):
+        block = sparse.csr_array(block.tocsr())
+        if not block.has_canonical_format:
+            block = block.copy()
+            block.sum_duplicates()
+        return block
+    if np.ma.isMaskedArray(block):
+        block = np.ma.filled(block.astype(float), np.nan)
+    return np.asarray(block, None if block.dtype.kind in "fiub" else float)
+
+
+def plain_chunks(table: Any) -> Any:
+    """A Dask array whose chunks are plain blocks of known size that span all columns."""
+    import dask.array
+
+    table = table.copy().compute_chunk_sizes() if np.isnan(table.shape).any() else table
+    # Dask's own rechunking cannot join every kind of sparse chunk.
+    return dask.array.blockwise(
+        _side_by_side, "ik", table, "ij", new_axes={"k": table.shape[1]}, meta=np.empty((0, 0), table.dtype)
+    )
+
+
+def _side_by_side(chunks: Sequence[Any]) -> Any:
+    blocks = [plain_block(chunk) for chunk in chunks]
+    if len(blocks) == 1:
+        return blocks[0]
+    if any(map(sparse.issparse, blocks)):
+        return plain_block(sparse.hstack([sparse.csr_array(block) for block in blocks]))
+    return np.hstack(blocks)
+
+
 @dataclass(frozen=True)
 class Rows:
-    """A 2-D `table`. A Dask array has known chunks that span all columns; a sparse one is CSR."""
+    """A 2-D `table`. A Dask array comes from `plain_chunks`, and a sparse one from `plain_block`."""
 
     table: Any
     n_threads: int = 1
@@ -75,7 +108,10 @@ class Rows:
         starts, ascending = self._chunk_starts(), np.sort(index)
         wanted = np.split(ascending, np.searchsorted(ascending, starts[1:-1]))
         parts = self._compute(_take, [(rows - start,) for rows, start in zip(wanted, starts, strict=False)])
-        joined = sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+        is_sparse = any(map(sparse.issparse, parts))
+        joined = (
+            sparse.vstack([sparse.csr_array(part) for part in parts], "csr") if is_sparse else np.concatenate(parts)
+        )
         return joined[np.searchsorted(ascending, index)]
 
     def _map(self, function: Callable[..., Result], per_row: Sequence[Array]) -> list[Result]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from subcurve.io.atomic import refuse_overwrite
+from subcurve.io.atomic import inherited_descriptor, refuse_overwrite
 from subcurve.io.messages import quoted
 from subcurve.io.tables import Table, read_table
 
@@ -57,7 +57,7 @@ def _why_unwritable(path: str) -> str | None:
     if os.path.exists(path):
         if not os.access(path, os.W_OK):
             return "it is read-only"
-        if not os.path.isfile(path):  # A device or a pipe is written in place.
+        if not os.path.isfile(path) or inherited_descriptor(path) is not None:  # These are written in place.
             return None
     if not os.path.isdir(folder):
         return "its folder does not exist"

@@ -2,18 +2,22 @@
 
 import copy
 import os
+import warnings
 from argparse import Namespace
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 
 from subcurve.cli.console import inform, shows_progress
 from subcurve.cli.files import check_outputs, read_input
+from subcurve.cli.hints import one_column_hint
 from subcurve.cli.results import deliver, place_rows
-from subcurve.cli.rows import chosen_rows, mean_of_rows, numbers_in, weights_in
+from subcurve.cli.rows import chosen_rows, mean_of_rows, times_in, weights_in
 from subcurve.diagnostics.verdict import describe_fit
 from subcurve.estimators.curves import PrincipalCurve, SubspaceCurve
 from subcurve.estimators.fitted_curve import FittedCurve
+from subcurve.io.messages import counted
 from subcurve.io.tables import Table
 
 
@@ -31,7 +35,8 @@ def run(args: Namespace) -> None:
         _save(model, table, args.save)
     if args.report is not None:
         _report(args, model, table)
-    deliver(args, table, results, *([] if args.quiet else [_verdict(model)]))
+    summary = [] if args.quiet else [_verdict(model), *one_column_hint(table, results["position"], args.standardize)]
+    deliver(args, table, results, *summary)
 
 
 def _refuse_conflicts(args: Namespace) -> None:
@@ -61,7 +66,7 @@ def _side_columns(args: Namespace) -> dict[str, str]:
 
 
 def _fit(args: Namespace, table: Table) -> FittedCurve:
-    by = numbers_in(table, args.orient, "--orient")
+    by = times_in(table, args.orient, "--orient")
     start = None if args.start is None else chosen_rows(table, args.start, "--start")
     model = PrincipalCurve() if args.plain else SubspaceCurve(args.n_dims, method=args.method, sigma=args.sigma)
     model.set_params(
@@ -75,7 +80,13 @@ def _fit(args: Namespace, table: Table) -> FittedCurve:
         n_jobs=args.jobs,
         verbose=shows_progress(args),
     )
-    model.fit(table.values, sample_weight=weights_in(table, args.weights), groups=table.kept.get(args.groups))
+    if args.max_iter is not None:
+        model.set_params(max_iter=args.max_iter)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # It names Python's settings.
+        model.fit(table.values, sample_weight=weights_in(table, args.weights), groups=table.kept.get(args.groups))
+    if not model.converged_:
+        message = f"The fit had not settled after {counted(model.max_iter, 'round')}. Raise --max-iter, or lower --df."
+        warnings.warn(message, ConvergenceWarning, stacklevel=1)
     if by is not None or start is not None:
         model.orient(table.values, by=by, start=start)
     return model.reverse() if args.reverse else model

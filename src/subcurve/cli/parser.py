@@ -62,7 +62,7 @@ def _model(parser: argparse.ArgumentParser) -> None:
 
 
 def _table(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("table", metavar="TABLE", help="CSV, TSV, xlsx, Parquet, .npy or .h5ad; - is standard input")
+    parser.add_argument("table", metavar="TABLE", help="CSV, Excel, Parquet, .h5ad, 10x and more; - is standard input")
 
 
 def _output(parser: argparse.ArgumentParser) -> None:
@@ -108,13 +108,14 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--sigma", metavar="X", type=_choices(float), default="auto", help="kernel width for --method eigenvalue")
     starts = ("auto", "pca", "isomap", "lle", "spectral", "kernel_pca")
     add("--init", choices=starts, metavar="NAME", default="auto", help=f"first order of the rows: {', '.join(starts)}")
+    add("--max-iter", metavar="N", type=_count(1), help="the most rounds that the fit may take to settle")
     add("--plain", action="store_true", help="a principal curve through all columns, with no subspace")
     add("--weights", metavar="COLUMN", help="how much each row counts")
 
 
 def _direction(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("direction and ends", _ROWS_HELP).add_argument
-    add("--orient", metavar="COLUMN", help="positions rise with this column, such as a time")
+    add("--orient", metavar="COLUMN", help="positions rise with this column, of numbers or dates")
     add("--start", metavar="ROWS", type=_rows, help="positions begin near these rows; the shape stays the same")
     add("--reverse", action="store_true", help="run the other way")
     add("--pin-start", metavar="ROWS", type=_rows, help="the curve must start at the mean of these rows")
@@ -136,7 +137,7 @@ def _reading(parser: argparse.ArgumentParser) -> None:
     add("--header", metavar="LINE", type=_count(0), help="the line with the column names, or 0 for none")
     add("--encoding", metavar="NAME", help="such as cp1250")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
-    add("--use-rep", metavar="KEY", help="a key of an .h5ad file's obsm, in place of X")
+    add("--use-rep", metavar="KEY", help="a key of an AnnData's obsm, in place of X")
 
 
 def _demo(parser: argparse.ArgumentParser) -> None:

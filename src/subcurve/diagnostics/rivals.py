@@ -10,10 +10,12 @@ from subcurve.arrays import Array
 from subcurve.blocks.frame import Centred, Frame
 from subcurve.diagnostics.columns import TREND_DF, node_shares, node_smoother
 from subcurve.diagnostics.tables import shifted
+from subcurve.embeddings import embed
 from subcurve.search.axes import leading_axes, principal_axes
 
 _NOISE_FLOOR = 1e-6  # of a column's variance; without it an exact column has an unbounded likelihood
 _FACTOR_STEPS = 300
+_EMBEDDINGS = {"kernel PCA": "kernel_pca", "Isomap": "isomap", "LLE": "lle", "Laplacian eigenmaps": "spectral"}
 
 
 @dataclass(frozen=True)
@@ -105,20 +107,6 @@ def _one_factor(split: Split, loading: Array, noise: Array) -> tuple[Array, Arra
 
 
 def _embed(name: str, fitted: Array, held: Array, seed: int) -> tuple[Array, Array]:
-    from sklearn.decomposition import KernelPCA
-    from sklearn.manifold import Isomap, LocallyLinearEmbedding, SpectralEmbedding
-    from sklearn.neighbors import KNeighborsRegressor
-
-    spread = np.sqrt(fitted.var(axis=0).sum())
-    fitted, held, n_neighbors = fitted / spread, held / spread, min(10, len(fitted) - 1)
-    shape = {"n_components": 1, "n_neighbors": n_neighbors}
-    method = {
-        "kernel PCA": KernelPCA(1, kernel="rbf", gamma=0.5, random_state=seed),
-        "Isomap": Isomap(**shape, eigen_solver="dense"),  # Its other solver draws from NumPy's global state.
-        "LLE": LocallyLinearEmbedding(**shape, eigen_solver="dense"),
-        "Laplacian eigenmaps": SpectralEmbedding(**shape, random_state=seed),
-    }[name]
-    coordinate = method.fit_transform(fitted)[:, 0]
-    if hasattr(method, "transform"):
-        return coordinate, method.transform(held)[:, 0]
-    return coordinate, KNeighborsRegressor(n_neighbors).fit(fitted, coordinate).predict(held)
+    spread, n_neighbors = np.sqrt(fitted.var(axis=0).sum()), min(10, len(fitted) - 1)
+    coordinate = embed(_EMBEDDINGS[name], fitted / spread, 1, n_neighbors, 0.5, seed, held / spread)[:, 0]
+    return coordinate[: len(fitted)], coordinate[len(fitted) :]

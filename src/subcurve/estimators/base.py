@@ -7,16 +7,16 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from subcurve.arrays import Array
 from subcurve.blocks.frame import Frame
-from subcurve.blocks.rows import Rows, is_dask
+from subcurve.blocks.rows import Rows
 from subcurve.blocks.threads import one_blas_thread
 from subcurve.estimators import checks
+from subcurve.estimators.tables import check_table
 from subcurve.geometry.polyline import Polyline
 from subcurve.io.atomic import StrPath
 from subcurve.io.model_file import write_model
@@ -110,26 +110,7 @@ class TableTransformer(TransformerMixin, BaseEstimator):
 
     def _rows(self, X: Any, reset: bool = False, name: str = "X") -> Rows:
         """The table, uncopied where possible. Missing values are found later, in a pass that is made anyway."""
-        if is_dask(X):  # scikit-learn's checks would load it.
-            if X.ndim != 2 or X.dtype.kind not in "fiub":
-                raise ValueError(f"{name} must be a 2-D table of real numbers; got {X.ndim}-D {X.dtype}.")
-            X = (X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X).rechunk({1: -1})
-            validate_data(self, X, reset=reset, skip_check_array=True)
-        elif reset and type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f":
-            # The usual case needs none of scikit-learn's checks, which take a tenth of a small fit.
-            self.n_features_in_ = X.shape[1]
-            self.__dict__.pop("feature_names_in_", None)
-        else:
-            X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
-            _refuse_text_columns(X, name)
-            X = validate_data(
-                self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False, ensure_min_samples=int(not reset)
-            )
-        if sparse.issparse(X):
-            X = sparse.csr_array(X, copy=not X.has_canonical_format)
-            X.sum_duplicates()
-        elif X.dtype.kind not in "fiub":
-            X = X.astype(float)
+        X = check_table(self, X, reset, name)
         if reset and X.shape[0] < 2:
             raise ValueError(f"X has {X.shape[0]} sample(s), but a line needs at least 2 rows, and a bend at least 8.")
         return Rows(X, checks.count_threads(self.n_jobs), getattr(self, "feature_names_in_", None), name)
@@ -152,17 +133,6 @@ class TableTransformer(TransformerMixin, BaseEstimator):
             None if X_val is None else self._rows(X_val, name="X_val"),
             pins,
         )
-
-
-def _refuse_text_columns(X: Any, name: str) -> None:
-    """scikit-learn would name only a value, and would read dates or ids such as "007" as measurements."""
-    for column, dtype in zip(getattr(X, "columns", ()), getattr(X, "dtypes", ()), strict=False):
-        if hasattr(dtype, "is_numeric"):  # polars
-            numeric = dtype.is_numeric() or str(dtype) == "Boolean"
-        else:
-            numeric = dtype.kind in "fiub" or np.asarray(X[column].infer_objects()).dtype.kind in "fiub"
-        if not numeric:
-            raise ValueError(f"Column {column!r} of {name} holds {dtype}, not numbers. Drop it or convert it.")
 
 
 def _given_order(init: Any, rows: Rows) -> Array:

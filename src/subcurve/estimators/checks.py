@@ -87,18 +87,41 @@ def _choices(name: str, value: Any, least: float, most: float, whole: bool = Fal
 
 
 def check_per_row(name: str, values: Any, n_rows: int, numeric: bool = True) -> Array:
-    """One value for each row. An ordered categorical counts as its ranks, with NaN where it is missing."""
-    dtype = getattr(values, "dtype", None)
-    if numeric and isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
-        codes = pd.Categorical(values).codes
-        values = np.where(codes < 0, np.nan, codes)
+    """One value for each row. As floats, NaN is unknown, times are seconds and ordered categories are ranks."""
     try:
-        values = np.asarray(values, dtype=float if numeric else None)
+        values = _as_floats(values) if numeric else np.asarray(values)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be numbers or an ordered categorical ({error}).") from None
+        raise ValueError(f"{name} must be numbers, dates, durations or an ordered categorical ({error}).") from None
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"{name} must have one value for each of the {n_rows} rows of X; got shape {values.shape}.")
     return values.ravel()
+
+
+def _as_floats(values: Any) -> Array:
+    """NumPy's own cast would make a missing date a huge negative number, and would ignore a mask."""
+    if hasattr(values, "to_pandas"):  # polars, Arrow and xarray
+        values = values.to_pandas()
+    if not hasattr(values, "dtype") and not isinstance(values, pd.DataFrame):
+        values = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else values[:, 0]
+    if values.ndim != 1:
+        return np.asarray(values, dtype=float)
+    column = pd.Series(
+        values if np.ma.isMaskedArray(values) or not isinstance(values.dtype, np.dtype) else np.asarray(values)
+    )
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        if column.cat.ordered:
+            return np.where(column.isna(), np.nan, column.cat.codes)
+        column = column.astype(object)
+    known = column.notna().to_numpy()
+    column, floats = column[known].infer_objects(), np.full(len(known), np.nan)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if column.dtype.kind == "M" or pd.api.types.infer_dtype(column) in ("date", "datetime"):
+        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
+    floats[known] = column.dt.total_seconds() if column.dtype.kind == "m" else column.to_numpy(float)
+    return floats
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array:

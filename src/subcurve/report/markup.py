@@ -6,6 +6,7 @@ import io
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from matplotlib import style
 from matplotlib.figure import Figure
 
 from subcurve.io.messages import printable
@@ -44,9 +45,10 @@ def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> str:
 
 def figure(draw: Callable[..., Any], height: float, caption: str, width: float = 8.4) -> str:
     """What `draw(ax=...)` draws, as an embedded image. Sizes are in inches."""
-    canvas, image = Figure((width, height), layout="constrained"), io.BytesIO()
-    draw(ax=canvas.add_subplot())
-    canvas.savefig(image, format="png", dpi=_DPI, facecolor="white", metadata={"Software": None})
+    with style.context("default"):  # The page is white, whatever the user's own plots are.
+        canvas, image = Figure((width, height), layout="constrained"), io.BytesIO()
+        draw(ax=canvas.add_subplot())
+        canvas.savefig(image, format="png", dpi=_DPI, facecolor="white", metadata={"Software": None})
     source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
     tag = f'<img width="{width * _SHOWN_DPI:.0f}" alt="{_escaped(caption.partition(". ")[0])}" src="{source}">'
     return f"<figure>{tag}{element('figcaption', caption)}</figure>"

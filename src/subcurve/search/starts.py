@@ -1,11 +1,10 @@
 """First guesses at each row's place along a curve, from 0 to 1."""
 
-import warnings
-
 import numpy as np
 from scipy.stats import rankdata
 
 from subcurve.arrays import Array, whitener
+from subcurve.embeddings import embed
 from subcurve.fitting.cloud import Cloud
 from subcurve.fitting.em import places, unit_range
 from subcurve.geometry.polyline import Polyline
@@ -69,17 +68,6 @@ def _to_pins(cloud: Cloud, place: Array) -> Array:
 
 
 def _embed(cloud: Cloud, name: str, n_components: int, rng: np.random.Generator) -> Array:
-    from sklearn.decomposition import KernelPCA
-    from sklearn.manifold import Isomap, LocallyLinearEmbedding, SpectralEmbedding
-
-    shape = {"n_components": n_components, "n_neighbors": min(max(10, len(cloud) // 40), len(cloud) - 1)}
-    seed = int(rng.integers(2**31))
-    embedding = {
-        "isomap": Isomap(**shape, eigen_solver="dense"),
-        "lle": LocallyLinearEmbedding(**shape, eigen_solver="dense"),
-        "spectral": SpectralEmbedding(**shape, random_state=seed),
-        "kernel_pca": KernelPCA(n_components, kernel="rbf", gamma=0.5 / np.trace(cloud.covariance), random_state=seed),
-    }[name]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # A disconnected graph gives a rough start, which is allowed.
-        return embedding.fit_transform(cloud.points)
+    n_neighbors = min(max(10, len(cloud) // 40), len(cloud) - 1)
+    gamma = 0.5 / np.trace(cloud.covariance)
+    return embed(name, cloud.points, n_components, n_neighbors, gamma, int(rng.integers(2**31)))
