@@ -68,7 +68,7 @@ def spelled(column: pd.Series) -> np.ndarray:
 
 def is_text(odd: pa.Array, values: np.ndarray) -> bool:
     """Whether too few cells of a column resemble numbers for the `odd` ones to be mistakes."""
-    words = odd.filter(pc.invert(pc.match_substring_regex(odd, _DECORATED)))
+    words = odd.filter(pc.or_(pc.invert(pc.match_substring_regex(odd, _DECORATED)), pc.ends_with(odd, " days")))
     present = values[~np.isnan(values)]
     # Many different numbers and one word, such as "ND", are numbers however often the word comes.
     many_numbers = len(present) > 2 and len(np.unique(present)) > 2 * len(words.unique())

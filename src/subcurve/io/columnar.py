@@ -13,6 +13,7 @@ from subcurve.io.frames import LABEL, Frame
 from subcurve.io.messages import quoted
 
 _TYPED = "Carried, being categories, dates or durations"
+pa.array(pd.array([], "period[D]"))  # pandas teaches Arrow its periods and intervals only on first use.
 
 
 def read_parquet(source: str | IO[bytes], form: NumberFormat) -> Frame:
@@ -24,7 +25,8 @@ def read_parquet(source: str | IO[bytes], form: NumberFormat) -> Frame:
     limits.check_limit(sum(group.total_byte_size for group in groups), 8 * limits.MAX_CELLS, "bytes")
     flat = [field.name for field in dataset.schema if not pa.types.is_nested(field.type)]
     # As dictionaries, repeated strings can be measured before they are spelled out.
-    return _as_frame(ParquetDataset(source, read_dictionary=flat).read(flat, use_threads=False), dataset.schema, form)
+    coded = [name for name in flat if not pa.types.is_dictionary(dataset.schema.field(name).type)]
+    return _as_frame(ParquetDataset(source, read_dictionary=coded).read(flat, use_threads=False), dataset.schema, form)
 
 
 def read_feather(file: IO[bytes], form: NumberFormat) -> Frame:

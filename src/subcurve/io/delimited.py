@@ -53,10 +53,18 @@ def read_delimited(text: str, form: NumberFormat, given: str | None, header: int
     delimiter, width = _choose_delimiter(lines[max(0, (header or 0) - 1) :][:HEAD_LINES], given)
     check_limit(max(text.count(delimiter) * (delimiter != " "), len(lines) * width), MAX_CELLS, "cells")
     grid, strays = _split(lines, delimiter, '"' in text, width)
+    last_delimiter, last_width = _choose_delimiter(lines[-5:], given)
     try:
         frame = cut_table(grid, width, form, header, transpose, delimiter == ";")
+        # Taken for a footer, a table with another delimiter would be lost.
+        if (
+            header is None
+            and last_delimiter not in (delimiter, " ")
+            and _last_header(lines, last_delimiter, last_width)
+        ):
+            raise TableError("The file has tables with different separators. If the first is yours, use --delimiter.")
     except TableError as error:
-        if header is None and (line := _header_of_last_block(lines, given)):
+        if header is None and (line := _last_header(lines, last_delimiter, last_width)):
             raise TableError(f"{error} If what is above line {line} is a preamble, use --header {line}.") from error
         if not strays:
             raise
@@ -72,7 +80,7 @@ def _choose_delimiter(lines: list[str], given: str | None) -> tuple[str, int]:
         given = _NAMED.get(given, given)
         if len(given) != 1 or not given.isascii() or given in '"\r\n\0':
             raise TableError(f"--delimiter takes one character, 'tab' or 'space', not {quoted(given)}.")
-    lines = lines[: max(12, np.searchsorted(np.cumsum([len(line) for line in lines]), _SAMPLE_CHARACTERS))]
+    lines = lines[: max(12, int(np.searchsorted(np.cumsum([len(line) for line in lines]), _SAMPLE_CHARACTERS)))]
     digits: Counter[tuple[str, int]] = Counter()
     for delimiter in given or [mark for mark in "\t;,| " if mark == " " or any(mark in line for line in lines)]:
         for _, cells, _ in _records(lines, delimiter):
@@ -134,9 +142,8 @@ def _swallows_rows(lines: list[str], cells: list[str], delimiter: str) -> bool:
     return any(2 * _count_numbers(row) > _count_numbers(cells) for row in rows)
 
 
-def _header_of_last_block(lines: list[str], given: str | None) -> int | None:
+def _last_header(lines: list[str], delimiter: str, width: int) -> int | None:
     """The line of words that heads the last run of equally wide lines, unless that is the first line."""
-    delimiter, width = _choose_delimiter(lines[-10:], given)
     run: list[tuple[int, list[str]]] = []
     last = 0
     for line, cells, _ in _records(lines, delimiter):

@@ -60,7 +60,7 @@ def cut_table(
     if (gaps := np.flatnonzero(np.diff(rows) > 1)).size:
         notes.append(f"Empty lines and comments are not rows; the first gap follows line {grid.lines[rows[gaps[0]]]}.")
 
-    places = grid.starts[rows, None].astype(np.int32) + np.arange(width, dtype=np.int32)
+    places: Any = grid.starts[rows, None].astype(np.int32) + np.arange(width, dtype=np.int32)
     values = np.full(places.shape, np.nan) if grid.numbers is None else grid.numbers[places]
     if number_format.decimal is None:
         sample = [grid.text.take(places[:HEAD_LINES, column]).to_pylist() for column in spread(width)]

@@ -43,7 +43,8 @@ class Request:
             return [name] if name in known or known.isdisjoint(parts) else parts
 
         lists = {key: getattr(self, key) for key in ("ignore", "columns", "include", "ids") if getattr(self, key)}
-        return replace(self, **{key: [part for name in lists[key] for part in split(name)] for key in lists})
+        parts: dict[str, Any] = {key: [part for name in lists[key] for part in split(name)] for key in lists}
+        return replace(self, **parts)
 
     def check(self, names: list[str]) -> None:
         known = set(names)
@@ -116,7 +117,8 @@ def assign_roles(frame: Frame, request: Request) -> Roles:
 def transpose_frame(frame: Frame, request: Request) -> tuple[Frame, Request]:
     """Make each sample column a row. --id and --ignore may name columns of the file, such as a gene's length."""
     request, reasons = request.split_lists(frame.names), _why_no_features(frame)
-    labels, samples = [i for i, name in enumerate(frame.names) if name in request.ids][::-1], []
+    labels = [index for index, name in enumerate(frame.names) if name in request.ids][::-1]
+    samples: list[int] = []
     for index, name in enumerate(frame.names):
         if name not in request.ids and name not in request.ignore:
             if (reason := reasons.get(index)) == _EMPTY and (index == 0 or not name):
@@ -192,7 +194,7 @@ def _kept(frame: Frame, index: int, name: str, may_be_text: bool) -> Any:
     return frame.numbers(index).astype(float)
 
 
-def _faults(values: np.ndarray, marks: np.ndarray) -> np.ndarray:
+def _faults(values: np.ndarray, marks: np.ndarray) -> Any:
     """The cells that are odd or infinite, or have a percent sign that others of their column lack."""
     has_bare = ((marks == 0) & (values != 0) & ~np.isnan(values)).any(axis=0)
     return (marks == ODD) | np.isinf(values) | ((marks == PERCENT) & has_bare)

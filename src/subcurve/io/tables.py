@@ -139,7 +139,7 @@ def _as_tuple(names: Sequence[str]) -> tuple[str, ...]:
 
 def _describe_rows(roles: Roles, transposed: bool) -> list[str]:
     """Nothing in a file says whether its samples are rows or columns, so say which was assumed."""
-    ids = next(iter(roles.ids.values()), [])
+    ids = next(iter(roles.ids.values()), np.empty(0))
     notes = [f"Each row is a sample{f', such as {quoted(ids[0])}' if len(ids) else ''} (--transpose if columns are)."]
     facts = [name for name in (ids if transposed else roles.feature_names) if _GENE_FACT.fullmatch(name)]
     if len(facts) > 1 or (facts and (transposed or any("gene" in name.lower() for name in roles.ids))):
