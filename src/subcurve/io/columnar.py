@@ -16,10 +16,10 @@ _TYPED = "Carried, being categories, dates or durations"
 pa.array(pd.array([], "period[D]"))  # pandas teaches Arrow its periods and intervals only on first use.
 
 
-def read_parquet(source: str | IO[bytes], form: NumberFormat) -> Frame:
+def read_parquet(file: IO[bytes] | None, path: str, form: NumberFormat) -> Frame:
     from pyarrow.parquet import ParquetDataset
 
-    dataset = ParquetDataset(source)
+    dataset = ParquetDataset(source := file or path)
     groups = [group for part in dataset.fragments for group in part.row_groups]
     limits.check_shape(sum(group.num_rows for group in groups), len(dataset.schema))
     limits.check_limit(sum(group.total_byte_size for group in groups), 8 * limits.MAX_CELLS, "bytes")

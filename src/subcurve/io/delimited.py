@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import IO
 
 import chardet
 import numpy as np
@@ -24,10 +25,10 @@ _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
 _SAMPLE_CHARACTERS, _MAX_LINE_CHARACTERS = 2**20, 2**24
 
 
-def decode(data: bytes, given: str | None) -> tuple[str, list[str]]:
+def _decode(data: bytes, given: str | None) -> tuple[str, list[str]]:
     encoding = given or chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8"
     try:
-        text = data.decode(encoding).removeprefix("\ufeff")
+        text = data.decode(encoding).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\n\x1a")
     except (LookupError, UnicodeError) as error:
         raise TableError(
             f"The file is not text in {quoted(encoding)}. If it is a table, name its encoding with --encoding, "
@@ -41,8 +42,15 @@ def decode(data: bytes, given: str | None) -> tuple[str, list[str]]:
     ]
 
 
-def read_delimited(text: str, form: NumberFormat, given: str | None, header: int | None, transpose: bool) -> Frame:
-    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n\x1a")
+def read_delimited(
+    file: IO[bytes],
+    form: NumberFormat,
+    delimiter: str | None,
+    header: int | None,
+    encoding: str | None,
+    transpose: bool,
+) -> Frame:
+    (text, notes), given = _decode(file.read(), encoding), delimiter
     if not text or text.isspace():
         raise TableError("The input is empty.")
     check_limit(text.count("\n") + 1, MAX_ROWS, "lines")
@@ -52,7 +60,8 @@ def read_delimited(text: str, form: NumberFormat, given: str | None, header: int
         given = given or hint[1]
     delimiter, width = _choose_delimiter(lines[max(0, (header or 0) - 1) :][:HEAD_LINES], given)
     check_limit(max(text.count(delimiter) * (delimiter != " "), len(lines) * width), MAX_CELLS, "cells")
-    grid, strays = _split(lines, delimiter, '"' in text, width)
+    del text
+    grid, strays = _split(lines, delimiter, width)
     last_delimiter, last_width = _choose_delimiter(lines[-5:], given)
     try:
         frame = cut_table(grid, width, form, header, transpose, delimiter == ";")
@@ -68,8 +77,9 @@ def read_delimited(text: str, form: NumberFormat, given: str | None, header: int
             raise TableError(f"{error} If what is above line {line} is a preamble, use --header {line}.") from error
         if not strays:
             raise
-    else:
-        if not (strays := np.intersect1d(strays, frame.lines).tolist()):  # In a title, a stray quote does no harm.
+    else:  # In a title or a footer, a stray quote does no harm.
+        if not (strays := [line for line in strays if frame.lines[0] <= line <= frame.lines[-1]]):
+            frame.notes[:0] = notes
             return frame
     raise TableError(f"A quote opened on line {strays[0]} takes in the rows below it. Close or remove it.")
 
@@ -93,11 +103,11 @@ def _choose_delimiter(lines: list[str], given: str | None) -> tuple[str, int]:
     return max(digits, key=digits.__getitem__, default=(given or ",", 1))
 
 
-def _split(lines: list[str], delimiter: str, has_quotes: bool, width: int) -> tuple[Grid, list[int]]:
+def _split(lines: list[str], delimiter: str, width: int) -> tuple[Grid, list[int]]:
     """Return the cells, and the lines that open a quote by mistake."""
     parts, firsts, strays = [], [], []
     step = 1 + 2**18 // width  # In batches, so that few cells are Python objects at a time.
-    if has_quotes or delimiter == " ":
+    if delimiter == " " or any('"' in line for line in lines):
         records = _records(lines, delimiter)
         while batch := list(islice(records, step)):
             parts.append(pa.array([cells for _, cells, _ in batch], pa.list_(pa.large_string())))

@@ -33,7 +33,7 @@ class Grid:
 def cut_table(
     grid: Grid, width: int, number_format: NumberFormat, header: int | None, transpose: bool, semicolons: bool = False
 ) -> Frame:
-    filled = pc.not_equal(grid.text, "").to_numpy(False)
+    filled = pc.binary_length(grid.text).cast("bool").to_numpy(False)
     filled = filled if grid.numbers is None else filled | ~np.isnan(grid.numbers)
     rows = np.flatnonzero(np.logical_or.reduceat(filled, grid.starts[:-1]))
     most = max(12, _SAMPLE_CELLS // width)
@@ -50,12 +50,11 @@ def cut_table(
         notes.append(f"Skipped {counted(len(footer), 'line')} of totals or notes, from {footer[0]}.")
         rows = rows[: -len(footer)]
 
-    misfits = rows[np.diff(grid.starts)[rows] != width]
-    for row in misfits:
+    fits = np.diff(grid.starts)[rows] == width
+    for row in rows[~fits]:
         if not (record := grid.record(row)).is_comment:
             raise wrong_width(record.line, len(record.cells), width)
-    rows = np.setdiff1d(rows, misfits, assume_unique=True)
-    if not len(rows):
+    if not len(rows := rows[fits]):
         raise TableError("The table has a header but no data rows. If it has no header, use --header 0.")
     if (gaps := np.flatnonzero(np.diff(rows) > 1)).size:
         notes.append(f"Empty lines and comments are not rows; the first gap follows line {grid.lines[rows[gaps[0]]]}.")

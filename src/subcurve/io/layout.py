@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from subcurve.io.cells import NumberFormat, is_number
 from subcurve.io.messages import TableError, counted, quoted
@@ -53,12 +54,9 @@ class Layout:
         self.head = head
         self.width = width
         self.is_missing = number_format.is_missing
-        self.rows = [
-            record
-            for record in self.head
-            if len(record.cells) == width and any(is_number(record.cells[i]) for i in spread(width))
-        ]
-        self.numeric = [i for i in spread(width) if self._mostly_numbers(r.cells[i] for r in self.rows)]
+        sampled = spread(width)
+        self.rows = [row for row in head if len(row.cells) == width and any(is_number(row.cells[i]) for i in sampled)]
+        self.numeric = [i for i in sampled if self._mostly_numbers(r.cells[i] for r in self.rows)]
         if not self.numeric:
             raise TableError(
                 "Found no rows of numbers. If the file has some, give the separator with --delimiter "
@@ -171,7 +169,8 @@ class Layout:
         heads_labels = 0 not in self.numeric and all(row.cells[0] not in ("", corner) for row in rest)
         if heads_labels and (not corner or is_id_name(corner)):
             return True
-        names, *data = ([_rough_value(row.cells[i]) for i in columns] for row in [first, *rest])
+        cells = [row.cells[i].replace(",", ".").rstrip("%") for row in [first, *rest] for i in columns]
+        names, *data = pd.to_numeric(cells, errors="coerce").astype(float).reshape(-1, len(columns))
         with np.errstate(all="ignore"):
             slopes = np.diff([names, *data]) / np.diff(columns)
             if len(columns) < 2 or not (np.all(slopes[0] > 0) or np.all(slopes[0] < 0)):
@@ -217,10 +216,3 @@ class Layout:
             else:
                 break
         return [record for record in tail if footer_line and record.line >= footer_line]
-
-
-def _rough_value(cell: str) -> float:
-    try:
-        return float(cell.replace(",", ".").rstrip("%"))
-    except ValueError:
-        return np.nan

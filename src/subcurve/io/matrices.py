@@ -32,7 +32,7 @@ def read_zarr(path: str, use_rep: str | None, transpose: bool) -> Frame:
     return _as_frame(store[...], None, None, transpose)
 
 
-def read_matrix_market(data: bytes, cells: Sequence[str] | None, genes: Sequence[str] | None, transpose: bool) -> Frame:
+def read_mtx(data: bytes, cells: Sequence[str] | None, genes: Sequence[str] | None, transpose: bool) -> Frame:
     """`cells` is None unless the file is named as 10x names it, and so has a column for each cell."""
     from scipy.io import mminfo, mmread
 

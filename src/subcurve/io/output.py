@@ -1,9 +1,8 @@
 """Write results as CSV, one line for each data row of the input."""
 
-import csv
-import io
 import sys
 from collections.abc import Mapping
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -33,28 +32,23 @@ def write_results(table: Table, results: Mapping[str, np.ndarray], destination: 
                 name = f"input_{name}"
             taken.add(name)
         names.append(name)
-    names = _inert(pa.array([*names, *results], pa.string()), to_terminal).to_pylist()
     columns = [pa.array(column, pa.string()) for column in table.ids.values()]
     columns += [_spread(name, values, table.complete) for name, values in results.items()]
-    columns = [_inert(column, to_terminal) if column.type == pa.string() else column for column in columns]
-
-    # Arrow quotes every string or none. Semicolons and tabs split cells in some spreadsheets.
-    texts = [column for column in columns if column.type == pa.string()]
-    needs_quotes = any(pc.any(pc.match_substring_regex(text, '[",;\t\r\n]')).as_py() for text in texts)
-    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if needs_quotes else "none")
-    header = io.StringIO()
-    quote_header = any(mark in name for name in names for mark in ";\t\r")
-    csv.writer(header, lineterminator="\n", quoting=csv.QUOTE_ALL if quote_header else csv.QUOTE_MINIMAL).writerow(
-        names
-    )
-
     with open_output(destination) as file:
-        file.write(header.getvalue().encode())
-        # Writing from Python keeps Ctrl-C, a full disk and a closed pipe as the exceptions they are.
-        for batch in pa.table(columns, names=names).to_batches(65_536):
-            buffer = pa.BufferOutputStream()
-            pyarrow.csv.write_csv(batch, buffer, options)
-            file.write(buffer.getvalue())
+        _write([pa.array([name]) for name in (*names, *results)], file, to_terminal)
+        _write(columns, file, to_terminal)
+
+
+def _write(columns: list[pa.Array], file: BinaryIO, to_terminal: bool) -> None:
+    columns = [_inert(column, to_terminal) if column.type == pa.string() else column for column in columns]
+    # Arrow quotes every string or none. Semicolons and tabs split cells in some spreadsheets.
+    risks = (pc.match_substring_regex(column, '[",;\t\r\n]') for column in columns if column.type == pa.string())
+    style = "needed" if any(pc.any(risk).as_py() for risk in risks) else "none"
+    # Writing from Python keeps Ctrl-C, a full disk and a closed pipe as the exceptions they are.
+    for batch in pa.table(columns, names=[""] * len(columns)).to_batches(65_536):
+        buffer = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(batch, buffer, pyarrow.csv.WriteOptions(include_header=False, quoting_style=style))
+        file.write(buffer.getvalue())
 
 
 def _spread(name: str, values: np.ndarray, complete: np.ndarray) -> pa.Array:

@@ -22,31 +22,20 @@ def is_id_name(name: str) -> bool:
 
 @np.errstate(all="ignore")  # a binary file may hold any bit pattern
 def counting_columns(names: list[str], values: np.ndarray) -> list[int]:
-    """The columns that only number the rows. Their tops rule out nearly all of a wide table at once."""
-    top, count = np.asarray(values[:64], float), len(values)
-    steps, span = np.diff(top, axis=0), np.fmax.reduce(top) - np.fmin.reduce(top)
-    likely = ~(steps <= 0).any(axis=0) | ~(steps >= 0).any(axis=0) | (span < max(count, count**2 / 20))
-    likely &= ~(np.diff(np.sort(top, axis=0), axis=0) == 0).any(axis=0)
-    whole = np.flatnonzero(~(top > np.floor(top)).any(axis=0)).tolist()
-    return [i for i in whole if (likely[i] or is_id_name(names[i])) and _numbers_rows(names[i], values[:, i], i == 0)]
-
-
-def _numbers_rows(name: str, values: np.ndarray, is_first: bool) -> bool:
-    """Whether a column's name or pattern gives it away, also when rows were shuffled or filtered."""
-    values = values[np.isfinite(values)].astype(float)
-    count = len(values)
-    if not count or np.any(values != np.rint(values)):
-        return False
-    if _ID_NAME.fullmatch(name):
-        return True
-    if len(np.unique(values)) < count:
-        return False
-    if is_id_name(name):
-        return True
-    span, steps = values.max() - values.min() + 1, np.diff(values)
-    if np.all(steps > 0) or np.all(steps < 0):
-        counts_from_start = span == count >= 3 and values[0] in (0, 1)
-        mostly_by_one = 2 * np.sum(np.abs(steps) == 1) > len(steps)
-        return bool((counts_from_start and (is_first or count >= 5)) or (count >= 8 and mostly_by_one))
+    """The columns whose name or pattern gives them away, also when rows were shuffled or filtered."""
+    top = np.asarray(values[:64], float)  # The top rules out most columns without a pass over all rows.
+    whole, repeats = ~(top > np.floor(top)).any(axis=0), (np.diff(np.sort(top, axis=0), axis=0) == 0).any(axis=0)
+    suspects = np.array([i for i in np.flatnonzero(whole) if not repeats[i] or _ID_NAME.fullmatch(names[i])], int)
+    block = np.where(np.isfinite(values[:, suspects]), values[:, suspects], np.nan).astype(float)
+    steps = np.diff(np.take_along_axis(block, np.argsort(np.isnan(block), axis=0, stable=True), 0), axis=0)
+    count, low, first = np.isfinite(block).sum(axis=0), np.fmin.reduce(block), suspects == 0
+    span = np.fmax.reduce(block) - low + 1
+    from_start = (span == count) & np.isin(low, (0, 1)) & ~(steps < 0).any(axis=0) & (count >= np.where(first, 3, 5))
+    by_one = (count >= 8) & (2 * (np.abs(steps) == 1).sum(axis=0) > count - 1)
     # Measured whole numbers this dense would almost surely repeat.
-    return bool((span == count and count >= (5 if is_first else 12)) or count**2 > 20 * span > 0)
+    dense = ((span == count) & (count >= np.where(first, 5, 12))) | (count**2 > 20 * span)
+    counts = np.where((steps < 0).any(axis=0) & (steps > 0).any(axis=0), dense, from_start | by_one)
+    counts |= np.array([is_id_name(names[i]) for i in suspects], bool)
+    counts &= ~(np.diff(np.sort(block, axis=0), axis=0) == 0).any(axis=0)
+    counts |= np.array([_ID_NAME.fullmatch(names[i]) for i in suspects], bool)
+    return suspects[counts & (count > 0) & ~(block > np.floor(block)).any(axis=0)].tolist()

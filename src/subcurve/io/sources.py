@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import inspect
 import io
 import lzma
 import os
@@ -9,7 +10,7 @@ import re
 import sys
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,7 +18,7 @@ import pyarrow as pa
 
 from subcurve.io import columnar, limits, matrices
 from subcurve.io.cells import NumberFormat
-from subcurve.io.delimited import decode, read_delimited
+from subcurve.io.delimited import read_delimited
 from subcurve.io.frames import Frame
 from subcurve.io.messages import TableError, listed, quoted
 from subcurve.io.workbook import read_workbook
@@ -40,9 +41,16 @@ _SIGNATURES = {
     "XML or HTML": rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|!--|[a-z][\w:-]*(\s+[\w:-]+=|>\s*<))",
     "JSON": rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[\[{])',
 }
-_OPTIONS: dict[str, tuple[str, ...]] = {"text": ("delimiter", "header", "encoding"), "workbook": ("sheet", "header")}
-_OPTIONS |= dict.fromkeys(("h5ad", "zarr"), ("use_rep",))
-_OPTIONS |= dict.fromkeys(("Parquet", "Feather", "npy", "Matrix Market"), ())
+_READERS: dict[str, Callable[..., Frame]] = {
+    "text": read_delimited,
+    "Matrix Market": lambda file, path, transpose: matrices.read_mtx(file.read(), *_ten_x_names(path), transpose),
+    "workbook": read_workbook,
+    "Parquet": columnar.read_parquet,
+    "Feather": columnar.read_feather,
+    "npy": matrices.read_npy,
+    "h5ad": matrices.read_h5ad,
+    "zarr": matrices.read_zarr,
+}
 _UNPACKERS: dict[str, Callable[..., Any]] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
 _UNPACKERS["zstd"] = lambda file: pa.CompressedInputStream(file, "zstd")
 _TEN_X = re.compile(r"(.*)matrix\.mtx(\.\w+)?")
@@ -55,28 +63,15 @@ def load(path: str, form: NumberFormat, transpose: bool, **options: Any) -> Fram
             raise TableError(f"The folder holds {listed(sorted(entry.name for entry in found))}. Name one of them.")
         path = str(found[0])
     with _open(path) as (file, kind, source):
-        if kind not in _OPTIONS:
+        if kind not in _READERS:
             remedy = "Unpack it" if kind in (*_UNPACKERS, "zip", "tar") else "Save the table as CSV or xlsx"
             raise TableError(f"The input is {kind}, which cannot be read. {remedy}.")
-        for option, value in options.items():
-            if value is not None and option not in _OPTIONS[kind]:
-                raise TableError(f"--{option.replace('_', '-')} does not apply to {kind} input.")
-        if kind != "text":
-            readers = {
-                "workbook": lambda: read_workbook(file, form, options["sheet"], options["header"], transpose),
-                "Parquet": lambda: columnar.read_parquet(file or path, form),
-                "Feather": lambda: columnar.read_feather(file, form),
-                "npy": lambda: matrices.read_npy(source, transpose),
-                "h5ad": lambda: matrices.read_h5ad(source, options["use_rep"], transpose),
-                "zarr": lambda: matrices.read_zarr(path, options["use_rep"], transpose),
-                "Matrix Market": lambda: matrices.read_matrix_market(_read_all(file), *_ten_x_names(path), transpose),
-            }
-            with _reporting_damage(f"{kind} {'file' if file else 'folder'}"):
-                return readers[kind]()
-        text, notes = decode(_read_all(file), options["encoding"])
-    frame = read_delimited(text, form, options["delimiter"], options["header"], transpose)
-    frame.notes[:0] = notes
-    return frame
+        takes = inspect.signature(_READERS[kind]).parameters  # Each reader names the options that apply to it.
+        if unused := [option for option, value in options.items() if value is not None and option not in takes]:
+            raise TableError(f"--{unused[0].replace('_', '-')} does not apply to {kind} input.")
+        options |= {"file": file, "source": source, "path": path, "form": form, "transpose": transpose}
+        with nullcontext() if kind == "text" else _reporting_damage(f"{kind} {'file' if file else 'folder'}"):
+            return _READERS[kind](**{name: options[name] for name in takes})
 
 
 @contextmanager
@@ -92,13 +87,14 @@ def _open(path: str) -> Iterator[tuple[Any, str, Any]]:
         try:
             opened = sys.stdin.buffer if path == "-" else files.enter_context(open(path, "rb"))
             file = opened if path != "-" and os.path.isfile(path) else io.BytesIO(_read_all(opened))
-            limit, kind = limits.unpacked_limit(file.seek(0, os.SEEK_END)), _format_of(file)
+            size, kind = file.seek(0, os.SEEK_END), _format_of(file)
+            limits.check_limit(size if kind in ("text", "Matrix Market") else 0, limits.MAX_BYTES, "bytes")
         except OSError as error:
             raise TableError(f"Cannot read {quoted(path, 300)}: {error.strerror or error}.") from error
         with _reporting_damage(f"{kind} file"):
             if kind in _UNPACKERS or (kind == "zip" and not _is_workbook(file)):
                 file.seek(0)
-                file = io.BytesIO(_read_all(_UNPACKERS.get(kind, _only_member)(file), limit))
+                file = io.BytesIO(_read_all(_UNPACKERS.get(kind, _only_member)(file), limits.unpacked_limit(size)))
                 kind = _format_of(file)
             kind = "workbook" if kind == "zip" and _is_workbook(file) else kind
         file.seek(0)
@@ -132,7 +128,7 @@ def _ten_x_names(path: str) -> tuple[list[str] | None, list[str] | None]:
         for entry in sorted(Path(path).parent.iterdir()):
             if re.fullmatch(rf"{re.escape(match[1])}({kinds})\.tsv(\.\w+)?", entry.name):
                 with _open(str(entry)) as (file, _, _):
-                    return [line.split("\t")[: index + 1][-1] for line in _read_all(file).decode().splitlines()]
+                    return [line.split("\t")[: index + 1][-1] for line in file.read().decode().splitlines()]
         return []
 
     return column("barcodes", 0), column("features|genes", 1)

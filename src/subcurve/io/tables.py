@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from subcurve.io.atomic import StrPath
 from subcurve.io.cells import NumberFormat
@@ -97,16 +98,9 @@ def read_table(
     """
     if decimal not in (None, ".", ","):
         raise TableError(f"--decimal takes a point or a comma, not {quoted(decimal)}.")
-    path = os.fspath(source)
-    number_format = NumberFormat(decimal, _as_tuple(missing))
-    request = Request(
-        _as_tuple(ignore),
-        None if columns is None else _as_tuple(columns),
-        _as_tuple(keep),
-        _as_tuple(include),
-        _as_tuple(id_column or ()),
-        wanted_by or {},
-    )
+    path, number_format = os.fspath(source), NumberFormat(decimal, _as_tuple(missing))
+    ignore, keep, include, ids = map(_as_tuple, (ignore, keep, include, id_column or ()))
+    request = Request(ignore, None if columns is None else _as_tuple(columns), keep, include, ids, wanted_by or {})
     options = {"delimiter": delimiter, "header": header, "encoding": encoding, "sheet": sheet, "use_rep": use_rep}
     frame = load(path, number_format, transpose, **options)
     if not len(frame.lines) or not frame.names:
@@ -139,7 +133,7 @@ def _as_tuple(names: Sequence[str]) -> tuple[str, ...]:
 
 def _describe_rows(roles: Roles, transposed: bool) -> list[str]:
     """Nothing in a file says whether its samples are rows or columns, so say which was assumed."""
-    ids = next(iter(roles.ids.values()), np.empty(0))
+    ids: Any = next(iter(roles.ids.values()), ())
     notes = [f"Each row is a sample{f', such as {quoted(ids[0])}' if len(ids) else ''} (--transpose if columns are)."]
     facts = [name for name in (ids if transposed else roles.feature_names) if _GENE_FACT.fullmatch(name)]
     if len(facts) > 1 or (facts and (transposed or any("gene" in name.lower() for name in roles.ids))):
@@ -148,17 +142,16 @@ def _describe_rows(roles: Roles, transposed: bool) -> list[str]:
     return notes[transposed:]
 
 
+@np.errstate(all="ignore")
 def _drop_sums(frame: Frame, roles: Roles) -> None:
     """Remove a last row that is the sum of the others, whatever it is labelled and in any language."""
     last = roles.values[-1]
     telling = np.flatnonzero(np.abs(last) > 0)
     if len(roles.values) < 5 or len(telling) < 2:
         return
-    for column in telling:
-        above = roles.values[:-1, column]
-        with np.errstate(all="ignore"):
-            if not np.isclose(np.nansum(above), last[column], rtol=1e-3, atol=0) or np.count_nonzero(above) < 3:
-                return
+    for above, total in zip((roles.values[:-1, column] for column in telling), last[telling], strict=True):
+        if not np.isclose(np.nansum(above), total, rtol=1e-3, atol=0) or np.count_nonzero(above) < 3:
+            return
     frame.notes.append(f"Skipped {frame.locate(-1)}: it is the sum of the others.")
     roles.values = roles.values[:-1]
     roles.ids = {name: column[:-1] for name, column in roles.ids.items()}
@@ -171,17 +164,11 @@ def _find_complete(frame: Frame, roles: Roles) -> tuple[np.ndarray, list[str]]:
     complete, gaps = np.ones(height, bool), np.zeros(width, int)
     step = max(1, 2**22 // width) if isinstance(roles.values, np.ndarray) else height
     for start in range(0, height, step):  # in blocks, since a memory map may be larger than memory
-        if isinstance(roles.values, np.ndarray):
-            block = roles.values[start : start + step]
-            finite = np.isfinite(block)
-            if finite.all():
-                continue
-            rows, columns = np.nonzero(~finite)
-            cells = block[rows, columns]
-        else:
-            stored = np.flatnonzero(~np.isfinite(roles.values.data))
-            rows = np.searchsorted(roles.values.indptr, stored, side="right") - 1
-            columns, cells = roles.values.indices[stored], roles.values.data[stored]
+        block = roles.values[start : start + step]
+        if np.isfinite(block if isinstance(block, np.ndarray) else block.data).all():
+            continue
+        stored = sparse.coo_array(block)
+        rows, columns, cells = (part[~np.isfinite(stored.data)] for part in (*stored.coords, stored.data))
         if (infinite := np.flatnonzero(np.isinf(cells))).size:
             row, name = start + rows[infinite[0]], roles.feature_names[columns[infinite[0]]]
             raise TableError(
