@@ -21,16 +21,13 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     A symbolic link is followed, an existing file keeps its permissions, and a device or pipe is
     written in place, since replacing it would destroy it. So is a file that the shell opened for us.
     """
-    if (descriptor := inherited_descriptor(path)) is not None:
-        with _failing_as(path), open(descriptor, "wb", closefd=False) as file:
-            yield file
-        return
+    descriptor = inherited_descriptor(path)
     try:
         mode = os.stat(path).st_mode
     except FileNotFoundError:
         mode = None
-    if (mode is not None and not stat.S_ISREG(mode)) or os.fspath(path).endswith(os.sep):
-        with _failing_as(path), open(path, "wb") as file:
+    if descriptor is not None or (mode is not None and not stat.S_ISREG(mode)) or os.fspath(path).endswith(os.sep):
+        with _failing_as(path), open(path if descriptor is None else os.dup(descriptor), "wb") as file:
             yield file
         return
     if mode is not None:

@@ -1,13 +1,13 @@
 """Decode a text table, and split it into cells."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
-from typing import IO
+from typing import Any, BinaryIO
 
 import chardet
 import numpy as np
@@ -22,66 +22,50 @@ from subcurve.io.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, check_limit
 from subcurve.io.messages import TableError, quoted
 
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
+_NAME_IT = "name the encoding with --encoding, such as cp1252, cp1250 or shift_jis."
+_PADDING = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _SAMPLE_CHARACTERS, _MAX_LINE_CHARACTERS = 2**20, 2**24
 
 
-def _decode(data: bytes, given: str | None) -> tuple[str, list[str]]:
-    encoding = given or chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8"
-    try:
-        text = data.decode(encoding).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\n\x1a")
-    except (LookupError, UnicodeError) as error:
-        raise TableError(
-            f"The file is not text in {quoted(encoding)}. If it is a table, name its encoding with --encoding, "
-            "such as cp1252, cp1251 or shift_jis."
-        ) from error
-    if encoding.lower().startswith(("utf", "ascii")) or not (word := re.search(r"\w{0,20}[^\0-\x7f]+\w*", text)):
-        return text, []
-    return text, [
-        f"Text was read as {quoted(encoding)}, which gives {quoted(word[0], 30)}. If that is garbled, name the "
-        "encoding with --encoding, such as cp1252, cp1250 or shift_jis."
-    ]
-
-
 def read_delimited(
-    file: IO[bytes],
-    form: NumberFormat,
-    delimiter: str | None,
-    header: int | None,
-    encoding: str | None,
-    transpose: bool,
+    file: BinaryIO, form: NumberFormat, delimiter: str | None, header: int | None, encoding: str | None, transpose: bool
 ) -> Frame:
-    (text, notes), given = _decode(file.read(), encoding), delimiter
-    if not text or text.isspace():
-        raise TableError("The input is empty.")
-    check_limit(text.count("\n") + 1, MAX_ROWS, "lines")
-    lines = text.split("\n")
-    check_limit(max(map(len, lines)), _MAX_LINE_CHARACTERS, "characters in one line")
+    lines, notes = _decode(file.read(), encoding)
     if hint := re.fullmatch(r'"?sep=([,;|\t])"?', lines[0]):
-        given = given or hint[1]
-    delimiter, width = _choose_delimiter(lines[max(0, (header or 0) - 1) :][:HEAD_LINES], given)
-    check_limit(max(text.count(delimiter) * (delimiter != " "), len(lines) * width), MAX_CELLS, "cells")
-    del text
+        delimiter = delimiter or hint[1]
+    last = _choose_delimiter(lines[-5:], delimiter)
+    delimiter, width = _choose_delimiter(lines[max(0, (header or 0) - 1) :][:HEAD_LINES], delimiter)
+    check_limit(len(lines) * width, MAX_CELLS, "cells")
     grid, strays = _split(lines, delimiter, width)
-    last_delimiter, last_width = _choose_delimiter(lines[-5:], given)
     try:
         frame = cut_table(grid, width, form, header, transpose, delimiter == ";")
-        # Taken for a footer, a table with another delimiter would be lost.
-        if (
-            header is None
-            and last_delimiter not in (delimiter, " ")
-            and _last_header(lines, last_delimiter, last_width)
-        ):
+        if header is None and last[0] not in (delimiter, " ") and _last_header(lines, *last):  # not just a footer
             raise TableError("The file has tables with different separators. If the first is yours, use --delimiter.")
     except TableError as error:
-        if header is None and (line := _last_header(lines, last_delimiter, last_width)):
+        if header is None and (line := _last_header(lines, *last)):
             raise TableError(f"{error} If what is above line {line} is a preamble, use --header {line}.") from error
         if not strays:
             raise
     else:  # In a title or a footer, a stray quote does no harm.
         if not (strays := [line for line in strays if frame.lines[0] <= line <= frame.lines[-1]]):
-            frame.notes[:0] = notes
-            return frame
+            return replace(frame, notes=notes + frame.notes)
     raise TableError(f"A quote opened on line {strays[0]} takes in the rows below it. Close or remove it.")
+
+
+def _decode(data: bytes, given: str | None) -> tuple[list[str], list[str]]:
+    """Return the lines, and a note that lets the user check a code page, since a few letters are little to go by."""
+    encoding = given or chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8"
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\n\x1a")
+    except (LookupError, UnicodeError) as error:
+        raise TableError(f"The file is not text in {quoted(encoding)}. If it is a table, {_NAME_IT}") from error
+    if not text or text.isspace():
+        raise TableError("The input is empty.")
+    check_limit(text.count("\n") + 1, MAX_ROWS, "lines")
+    check_limit(max(map(len, lines := text.split("\n"))), _MAX_LINE_CHARACTERS, "characters in one line")
+    if encoding.lower().startswith(("utf", "ascii")) or not (word := re.search(r"\w{0,20}[^\0-\x7f]+\w*", text)):
+        return lines, []
+    return lines, [f"Text was read as {quoted(encoding)}, giving {quoted(word[0], 30)}. If that is garbled, {_NAME_IT}"]
 
 
 def _choose_delimiter(lines: list[str], given: str | None) -> tuple[str, int]:
@@ -105,20 +89,24 @@ def _choose_delimiter(lines: list[str], given: str | None) -> tuple[str, int]:
 
 def _split(lines: list[str], delimiter: str, width: int) -> tuple[Grid, list[int]]:
     """Return the cells, and the lines that open a quote by mistake."""
-    parts, firsts, strays = [], [], []
     step = 1 + 2**18 // width  # In batches, so that few cells are Python objects at a time.
-    if delimiter == " " or any('"' in line for line in lines):
-        records = _records(lines, delimiter)
+    firsts: Any = np.arange(len(lines)) + 1
+    strays: list[int] = []
+    batches = [pa.array(lines[start : start + step], pa.large_string()) for start in range(0, len(lines), step)]
+    check_limit(sum(pc.sum(pc.count_substring(batch, delimiter)).as_py() for batch in batches), MAX_CELLS, "cells")
+    plain = '^(?:[^"]*|(?:(?:"[^"{0}]*"|[^"{0}]*)(?:{0}|$))*)$'.format(f"\\x{ord(delimiter):02x}")
+    if delimiter != " " and all(pc.all(pc.match_substring_regex(batch, plain)).as_py() for batch in batches):
+        # No quote hides a delimiter or a line break, so Arrow can split, which is several times faster.
+        parts, padding = [pc.split_pattern(batches.pop(0), delimiter) for _ in range(len(batches))], _PADDING + '"'
+    else:
+        parts, padding, firsts, records = [], _PADDING, [], _records(lines, delimiter)
         while batch := list(islice(records, step)):
             parts.append(pa.array([cells for _, cells, _ in batch], pa.list_(pa.large_string())))
             firsts += [line for line, _, _ in batch]
             strays += [line for line, _, is_stray in batch if is_stray]
-    else:  # Arrow splits several times faster.
-        for start in range(0, len(lines), step):
-            parts.append(pc.split_pattern(pa.array(lines[start : start + step], pa.large_string()), delimiter))
     starts = np.cumsum(np.concatenate([[0], *(part.value_lengths() for part in parts)]))
-    parts = [pc.utf8_trim_whitespace(parts.pop(0).values) for _ in range(len(parts))]
-    return Grid(pa.concat_arrays(parts), starts, np.array(firsts) if firsts else np.arange(len(lines)) + 1), strays
+    parts = [pc.utf8_trim(parts.pop(0).values, padding) for _ in range(len(parts))]
+    return Grid(pa.concat_arrays(parts), starts, np.asarray(firsts)), strays
 
 
 def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str], bool]]:
@@ -144,7 +132,7 @@ def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str],
 def _swallows_rows(lines: list[str], cells: list[str], delimiter: str) -> bool:
     """Whether a cell spans these lines by mistake: its quote is not closed properly, or they are rows themselves."""
     try:
-        next(csv.reader(io.StringIO("\n".join(lines)), delimiter=delimiter, skipinitialspace=True, strict=True))
+        next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
     except csv.Error:
         return True
     first, *later = (line.split(delimiter) for line in lines)

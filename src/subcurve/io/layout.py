@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -175,7 +176,7 @@ class Layout:
             slopes = np.diff([names, *data]) / np.diff(columns)
             if len(columns) < 2 or not (np.all(slopes[0] > 0) or np.all(slopes[0] < 0)):
                 return False
-            even = np.isclose(slopes, slopes[:, :1]).all(axis=1)
+            even: Any = np.isclose(slopes, slopes[:, :1]).all(axis=1)
             low, high = np.fmin.reduce(data), np.fmax.reduce(data)
             far = np.all(np.maximum(names - high, low - names) > 3 * (high - low)) and len(rest) >= 5
         whole_over_fractions = all(first.cells[i].isdigit() for i in columns) and all(

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -56,21 +56,41 @@ class Request:
             raise TableError("--columns names a column more than once.")
 
 
-@dataclass
-class Roles:
-    """Every row of the file, with its columns sorted by use."""
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The features of a file, and what is needed to write results beside its rows.
 
-    values: Any = None
-    feature_names: list[str] = field(default_factory=list)
-    ids: dict[str, np.ndarray] = field(default_factory=dict)
-    kept: dict[str, Any] = field(default_factory=dict)
-    others: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # reason -> names
+    Attributes
+    ----------
+    values : float array or CSR matrix, (complete rows, features)
+    feature_names : the names of the columns of `values`
+    complete : for each data row of the file, whether it has every feature and so is in `values`
+    ids : columns of text to carry to the output, with an entry for every data row
+    kept : the columns named in `keep`, with an entry for each row of `values`; floats with NaN for a
+        missing value, strings, datetime64, timedelta64, or an ordered pandas Categorical
+    notes : sentences, safe to print, on what was skipped, assumed or left out
+    source : the path that was read, or "-"
+    """
 
-    def notes(self) -> list[str]:
-        return [f"{reason}: {listed(names)}." for reason, names in self.others.items()]
+    values: Any
+    feature_names: tuple[str, ...]
+    complete: np.ndarray
+    ids: dict[str, np.ndarray]
+    kept: dict[str, Any]
+    notes: tuple[str, ...] = ()
+    source: str | None = None
+
+    def summary(self) -> str:
+        """Say which rows and columns were used, and why the others were not."""
+        used = (
+            f"Used {self.values.shape[0]:,} of {counted(len(self.complete), 'row')} and "
+            f"{counted(len(self.feature_names), 'feature')}: {listed(self.feature_names, 12)}."
+        )
+        return "\n".join([used, *self.notes])
 
 
-def assign_roles(frame: Frame, request: Request) -> Roles:
+def assign_roles(frame: Frame, request: Request) -> Table:
+    """Sort the columns by use. Every row of the file is still there."""
     names, width = unique_names(frame.names), frame.values.shape[1]
     request = request.split_lists(names)
     request.check(names)
@@ -82,36 +102,37 @@ def assign_roles(frame: Frame, request: Request) -> Roles:
     excluded |= dict.fromkeys(request.keep, "Set aside for another option")
     ignored -= set(request.keep)
 
-    roles, features, reasons = Roles(), {}, _why_no_features(frame)
+    features, ids, kept, others, reasons = {}, {}, {}, defaultdict(list), _why_no_features(frame)
     for index, name in enumerate(names):
         reason = LABEL if name in request.ids else None if name in forced or name in ignored else reasons.get(index)
         if reason not in (None, _EMPTY):
-            roles.ids[name] = frame.cells(index)
+            ids[name] = frame.cells(index)
         if name in forced or (reason is None and name not in excluded and index < width):
             features[name] = index
         elif (reason or index < width) and (reason != _EMPTY or frame.names[index]):
-            roles.others[reason or excluded[name]].append(name)
+            others[reason or excluded[name]].append(name)
         if name in request.keep:
-            roles.kept[name] = _kept(frame, index, name, may_be_text=name in roles.ids or index >= width)
+            kept[name] = _kept(frame, index, name, may_be_text=name in ids or index >= width)
     if renamed := [new for old, new in zip(frame.names, names, strict=True) if old and old != new]:
-        roles.others["Numbered, since their names repeat"] = renamed
-    roles.feature_names = list(features if request.columns is None else request.columns)
-    if not roles.feature_names:
-        raise TableError(" ".join(["No column is left to use as a feature.", *roles.notes()]))
+        others["Numbered, since their names repeat"] = renamed
+    feature_names = tuple(features if request.columns is None else request.columns)
+    chosen, values = [features[name] for name in feature_names], frame.values
+    if frame.marks is not None and (percent := np.compress((frame.marks == PERCENT).any(axis=0)[chosen], chosen)).size:
+        others["Read without their percent signs"] = [names[index] for index in percent]
+    notes = tuple(f"{reason}: {listed(group)}." for reason, group in others.items())
+    if not chosen:
+        raise TableError(" ".join(["No column is left to use as a feature.", *notes]))
 
-    chosen, values = [features[name] for name in roles.feature_names], frame.values
     if frame.marks is not None:
         for index in np.compress(_faults(values, frame.marks).any(axis=0)[chosen], chosen):
             _check_numbers(frame, index, names[index])
-        if percent := [names[index] for index in np.compress((frame.marks == PERCENT).any(axis=0)[chosen], chosen)]:
-            roles.others["Read without their percent signs"] = percent
         values = np.ascontiguousarray(values.take(chosen, axis=1))
     elif chosen != list(range(chosen[0], chosen[0] + len(chosen))):
         values = values[:, chosen]
     elif len(chosen) < width:
         values = values[:, chosen[0] : chosen[-1] + 1]  # a view, so a memory map stays one
-    roles.values = values if values.dtype in (np.float32, np.float64) else values.astype(float)
-    return roles
+    values = values if values.dtype in (np.float32, np.float64) else values.astype(float)
+    return Table(values, feature_names, np.ones(len(frame.lines), bool), ids, kept, notes)
 
 
 def transpose_frame(frame: Frame, request: Request) -> tuple[Frame, Request]:

@@ -52,7 +52,7 @@ _READERS: dict[str, Callable[..., Frame]] = {
     "zarr": matrices.read_zarr,
 }
 _UNPACKERS: dict[str, Callable[..., Any]] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
-_UNPACKERS["zstd"] = lambda file: pa.CompressedInputStream(file, "zstd")
+_UNPACKERS |= {"zstd": lambda file: pa.CompressedInputStream(file, "zstd"), "zip": lambda file: _only_member(file)}
 _TEN_X = re.compile(r"(.*)matrix\.mtx(\.\w+)?")
 
 
@@ -64,7 +64,7 @@ def load(path: str, form: NumberFormat, transpose: bool, **options: Any) -> Fram
         path = str(found[0])
     with _open(path) as (file, kind, source):
         if kind not in _READERS:
-            remedy = "Unpack it" if kind in (*_UNPACKERS, "zip", "tar") else "Save the table as CSV or xlsx"
+            remedy = "Unpack it" if kind in (*_UNPACKERS, "tar") else "Save the table as CSV or xlsx"
             raise TableError(f"The input is {kind}, which cannot be read. {remedy}.")
         takes = inspect.signature(_READERS[kind]).parameters  # Each reader names the options that apply to it.
         if unused := [option for option, value in options.items() if value is not None and option not in takes]:
@@ -87,28 +87,25 @@ def _open(path: str) -> Iterator[tuple[Any, str, Any]]:
         try:
             opened = sys.stdin.buffer if path == "-" else files.enter_context(open(path, "rb"))
             file = opened if path != "-" and os.path.isfile(path) else io.BytesIO(_read_all(opened))
-            size, kind = file.seek(0, os.SEEK_END), _format_of(file)
-            limits.check_limit(size if kind in ("text", "Matrix Market") else 0, limits.MAX_BYTES, "bytes")
+            size = file.seek(0, os.SEEK_END)
         except OSError as error:
             raise TableError(f"Cannot read {quoted(path, 300)}: {error.strerror or error}.") from error
-        with _reporting_damage(f"{kind} file"):
-            if kind in _UNPACKERS or (kind == "zip" and not _is_workbook(file)):
-                file.seek(0)
-                file = io.BytesIO(_read_all(_UNPACKERS.get(kind, _only_member)(file), limits.unpacked_limit(size)))
-                kind = _format_of(file)
-            kind = "workbook" if kind == "zip" and _is_workbook(file) else kind
-        file.seek(0)
+        if (kind := _format_of(file)) in _UNPACKERS:
+            with _reporting_damage(f"{kind} file"):
+                file = io.BytesIO(_read_all(_UNPACKERS[kind](file), limits.unpacked_limit(size)))
+            kind = _format_of(file)
+        limits.check_limit(size if kind in ("text", "Matrix Market") else 0, limits.MAX_BYTES, "bytes")
         yield file, kind, path if file is opened else file
 
 
 def _format_of(file: IO[bytes]) -> str:
     file.seek(0)
     start = file.read(512)
-    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), "text")
-
-
-def _is_workbook(file: IO[bytes]) -> bool:
-    return not {"[Content_Types].xml", "mimetype"}.isdisjoint(zipfile.ZipFile(file).namelist())
+    kind = next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), "text")
+    with _reporting_damage("zip or workbook file"):
+        is_workbook = kind == "zip" and {"[Content_Types].xml", "mimetype"} & set(zipfile.ZipFile(file).namelist())
+    file.seek(0)
+    return "workbook" if is_workbook else kind
 
 
 def _only_member(file: IO[bytes]) -> IO[bytes]:

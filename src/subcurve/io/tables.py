@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,45 +13,12 @@ from subcurve.io.atomic import StrPath
 from subcurve.io.cells import NumberFormat
 from subcurve.io.frames import Frame
 from subcurve.io.messages import TableError, counted, listed, quoted
-from subcurve.io.roles import Request, Roles, assign_roles, transpose_frame
+from subcurve.io.roles import Request, Table, assign_roles, transpose_frame
 from subcurve.io.sources import load
 
 __all__ = ["Table", "TableError", "read_table"]
 
 _GENE_FACT = re.compile(r"(gene|effective)?[ _.]?(chr(om(osome)?)?|start|end|stop|strand|length)", re.IGNORECASE)
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """The features of a file, and what is needed to write results beside its rows.
-
-    Attributes
-    ----------
-    values : float array or CSR matrix, (complete rows, features)
-    feature_names : the names of the columns of `values`
-    complete : for each data row of the file, whether it has every feature and so is in `values`
-    ids : columns of text to carry to the output, with an entry for every data row
-    kept : the columns named in `keep`, with an entry for each row of `values`; floats with NaN for a
-        missing value, strings, datetime64, timedelta64, or an ordered pandas Categorical
-    notes : sentences, safe to print, on what was skipped, assumed or left out
-    source : the path that was read, or "-"
-    """
-
-    values: Any
-    feature_names: tuple[str, ...]
-    complete: np.ndarray
-    ids: dict[str, np.ndarray]
-    kept: dict[str, Any]
-    notes: tuple[str, ...] = ()
-    source: str | None = None
-
-    def summary(self) -> str:
-        """Say which rows and columns were used, and why the others were not."""
-        used = (
-            f"Used {self.values.shape[0]:,} of {counted(len(self.complete), 'row')} and "
-            f"{counted(len(self.feature_names), 'feature')}: {listed(self.feature_names, 12)}."
-        )
-        return "\n".join([used, *self.notes])
 
 
 def read_table(
@@ -98,79 +65,68 @@ def read_table(
     """
     if decimal not in (None, ".", ","):
         raise TableError(f"--decimal takes a point or a comma, not {quoted(decimal)}.")
-    path, number_format = os.fspath(source), NumberFormat(decimal, _as_tuple(missing))
-    ignore, keep, include, ids = map(_as_tuple, (ignore, keep, include, id_column or ()))
-    request = Request(ignore, None if columns is None else _as_tuple(columns), keep, include, ids, wanted_by or {})
+    path, form = os.fspath(source), NumberFormat(decimal, _as_tuple(missing))
+    ignore, keep, include, carry = map(_as_tuple, (ignore, keep, include, id_column or ()))
+    request = Request(ignore, None if columns is None else _as_tuple(columns), keep, include, carry, wanted_by or {})
     options = {"delimiter": delimiter, "header": header, "encoding": encoding, "sheet": sheet, "use_rep": use_rep}
-    frame = load(path, number_format, transpose, **options)
+    frame = load(path, form, transpose, **options)
     if not len(frame.lines) or not frame.names:
         raise TableError("The table has no data rows.")
     if isinstance(frame.values, np.ndarray):
-        frame.values = number_format.blank_codes(frame.values)
+        frame.values = form.blank_codes(frame.values)
     else:
-        frame.values.data = number_format.blank_codes(frame.values.data)
+        frame.values.data = form.blank_codes(frame.values.data)
     if transpose and frame.places is not None:
         frame, request = transpose_frame(frame, request)
-    roles = assign_roles(frame, request)
-    if (frame.transposed_from or frame).line_noun == "line":
-        _drop_sums(frame, roles)
-
-    complete, missing_notes = _find_complete(frame, roles)
-    return Table(
-        values=roles.values if complete.all() else roles.values[complete],
-        feature_names=tuple(roles.feature_names),
-        complete=complete,
-        ids=roles.ids,
-        kept={name: column[complete] for name, column in roles.kept.items()},
-        notes=(*_describe_rows(roles, transpose), *missing_notes, *roles.notes(), *frame.notes),
-        source=path,
-    )
+    table = assign_roles(frame, request)
+    if (frame.transposed_from or frame).line_noun == "line" and _ends_in_sums(table.values):
+        frame.notes.append(f"Skipped {frame.locate(-1)}: it is the sum of the others.")
+        ids, kept = ({name: column[:-1] for name, column in part.items()} for part in (table.ids, table.kept))
+        table = replace(table, values=table.values[:-1], ids=ids, kept=kept)
+    complete, missing_notes = _find_complete(frame, table)
+    notes = (*_describe_rows(table, transpose), *missing_notes, *table.notes, *frame.notes)
+    values = table.values if complete.all() else table.values[complete]
+    kept = {name: column[complete] for name, column in table.kept.items()}
+    return replace(table, values=values, complete=complete, kept=kept, notes=notes, source=path)
 
 
 def _as_tuple(names: Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
-def _describe_rows(roles: Roles, transposed: bool) -> list[str]:
+def _describe_rows(table: Table, transposed: bool) -> list[str]:
     """Nothing in a file says whether its samples are rows or columns, so say which was assumed."""
-    ids: Any = next(iter(roles.ids.values()), ())
+    ids: Any = next(iter(table.ids.values()), ())
     notes = [f"Each row is a sample{f', such as {quoted(ids[0])}' if len(ids) else ''} (--transpose if columns are)."]
-    facts = [name for name in (ids if transposed else roles.feature_names) if _GENE_FACT.fullmatch(name)]
-    if len(facts) > 1 or (facts and (transposed or any("gene" in name.lower() for name in roles.ids))):
+    facts = [name for name in (ids if transposed else table.feature_names) if _GENE_FACT.fullmatch(name)]
+    if len(facts) > 1 or (facts and (transposed or any("gene" in name.lower() for name in table.ids))):
         remedy = f"{'' if transposed else '--transpose '}--ignore {quoted(','.join(facts), 300)}"
         notes.append(f"If the file has a row for each gene, described by {listed(facts)}, use {remedy}.")
     return notes[transposed:]
 
 
 @np.errstate(all="ignore")
-def _drop_sums(frame: Frame, roles: Roles) -> None:
-    """Remove a last row that is the sum of the others, whatever it is labelled and in any language."""
-    last = roles.values[-1]
-    telling = np.flatnonzero(np.abs(last) > 0)
-    if len(roles.values) < 5 or len(telling) < 2:
-        return
-    for above, total in zip((roles.values[:-1, column] for column in telling), last[telling], strict=True):
-        if not np.isclose(np.nansum(above), total, rtol=1e-3, atol=0) or np.count_nonzero(above) < 3:
-            return
-    frame.notes.append(f"Skipped {frame.locate(-1)}: it is the sum of the others.")
-    roles.values = roles.values[:-1]
-    roles.ids = {name: column[:-1] for name, column in roles.ids.items()}
-    roles.kept = {name: column[:-1] for name, column in roles.kept.items()}
+def _ends_in_sums(values: np.ndarray) -> bool:
+    """Whether the last row is the sum of the others, whatever it is labelled and in any language."""
+    telling = np.flatnonzero(np.abs(values[-1]) > 0)
+    columns = ((values[:-1, column], values[-1, column]) for column in telling)
+    sums = (np.count_nonzero(above) > 2 and np.isclose(np.nansum(above), last, 1e-3, 0) for above, last in columns)
+    return len(values) >= 5 and len(telling) >= 2 and all(sums)
 
 
-def _find_complete(frame: Frame, roles: Roles) -> tuple[np.ndarray, list[str]]:
+def _find_complete(frame: Frame, table: Table) -> tuple[np.ndarray, list[str]]:
     """Return the mask of rows without missing values, and a note on the others."""
-    height, width = roles.values.shape
+    height, width = table.values.shape
     complete, gaps = np.ones(height, bool), np.zeros(width, int)
-    step = max(1, 2**22 // width) if isinstance(roles.values, np.ndarray) else height
+    step = max(1, 2**22 // width) if isinstance(table.values, np.ndarray) else height
     for start in range(0, height, step):  # in blocks, since a memory map may be larger than memory
-        block = roles.values[start : start + step]
+        block = table.values[start : start + step]
         if np.isfinite(block if isinstance(block, np.ndarray) else block.data).all():
             continue
         stored = sparse.coo_array(block)
         rows, columns, cells = (part[~np.isfinite(stored.data)] for part in (*stored.coords, stored.data))
         if (infinite := np.flatnonzero(np.isinf(cells))).size:
-            row, name = start + rows[infinite[0]], roles.feature_names[columns[infinite[0]]]
+            row, name = start + rows[infinite[0]], table.feature_names[columns[infinite[0]]]
             raise TableError(
                 f"At {frame.locate(row)}, column {quoted(name)}: the value is infinite. Correct it, "
                 f"make it NaN if it means no value, or use --ignore {quoted(name)}."
@@ -180,7 +136,7 @@ def _find_complete(frame: Frame, roles: Roles) -> tuple[np.ndarray, list[str]]:
     if complete.all():
         return complete, []
     worst = [index for index in np.argsort(-gaps, kind="stable")[:3] if gaps[index]]
-    where = ", ".join(f"{gaps[index]:,} in {quoted(roles.feature_names[index])}" for index in worst)
+    where = ", ".join(f"{gaps[index]:,} in {quoted(table.feature_names[index])}" for index in worst)
     if not complete.any():
         raise TableError(f"Every row has a missing value ({where}). Leave out such columns with --ignore.")
     return complete, [
