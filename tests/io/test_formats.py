@@ -317,6 +317,22 @@ def test_a_long_preamble_names_the_header_line(preamble, delimiter):
     assert (table.values.tolist(), table.feature_names) == (VALUES, ("a", "b"))
 
 
+def test_two_tables_with_different_separators():
+    save("p\tq\n" + "1.25\t2.5\n3.75\t4.5\n" * 9 + CLEAN.decode())
+    with pytest.raises(TableError, match=r"--delimiter.*--header 20"):
+        read_table("table")
+    assert (read_with("--delimiter tab").feature_names, read_with("--header 20").values.tolist()) == (
+        ("p", "q"),
+        VALUES,
+    )
+
+
+def test_a_guessed_code_page_is_shown_and_can_be_overruled():
+    save(pd.DataFrame(X, columns=["T (°C)", "y"]).to_csv(index=False).encode("cp1252"))
+    remedy = re.search(r"giving '.+'.*(--encoding), such as (\w+)", read_table("table").summary())
+    assert read_with(" ".join(remedy.groups())).feature_names == ("T (°C)", "y")
+
+
 def test_genes_in_rows():
     save(
         "Geneid\tChr\tStart\tEnd\tLength\ts1\ts2\n"

@@ -39,6 +39,7 @@ FORMS = {
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", "   "),
     "padded": CLEAN.replace(",", " , "),
+    "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "old Mac": CLEAN.replace("\n", "\r"),
     "minus sign": CLEAN.replace("-", "\u2212"),
     "titles": "Report,,\nLatitude = 71.3\n\n" + CLEAN,

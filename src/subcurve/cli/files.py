@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+import pyarrow as pa
+
 from subcurve.io.atomic import inherited_descriptor, refuse_overwrite
 from subcurve.io.messages import quoted
 from subcurve.io.tables import Table, read_table
@@ -18,7 +20,9 @@ _AS_GIVEN = (
 
 
 def read_input(args: Namespace, **overrides: Any) -> Table:
-    return read_table(args.table, **({name: getattr(args, name) for name in _AS_GIVEN} | overrides))
+    table = read_table(args.table, **({name: getattr(args, name) for name in _AS_GIVEN} | overrides))
+    pa.default_memory_pool().release_unused()  # Arrow would keep it from the fit.
+    return table
 
 
 def check_outputs(outputs: Mapping[str, str | None], *inputs: str) -> None:

@@ -23,7 +23,6 @@ from subcurve.io.messages import TableError, quoted
 
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
 _NAME_IT = "name the encoding with --encoding, such as cp1252, cp1250 or shift_jis."
-_PADDING = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _SAMPLE_CHARACTERS, _MAX_LINE_CHARACTERS = 2**20, 2**24
 
 
@@ -56,11 +55,12 @@ def _decode(data: bytes, given: str | None) -> tuple[list[str], list[str]]:
     """Return the lines, and a note that lets the user check a code page, since a few letters are little to go by."""
     encoding = given or chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8"
     try:
-        text = data.decode(encoding).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\n\x1a")
+        text = data.decode(encoding).removeprefix("\ufeff").rstrip("\r\n\x1a")
     except (LookupError, UnicodeError) as error:
         raise TableError(f"The file is not text in {quoted(encoding)}. If it is a table, {_NAME_IT}") from error
     if not text or text.isspace():
         raise TableError("The input is empty.")
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     check_limit(text.count("\n") + 1, MAX_ROWS, "lines")
     check_limit(max(map(len, lines := text.split("\n"))), _MAX_LINE_CHARACTERS, "characters in one line")
     if encoding.lower().startswith(("utf", "ascii")) or not (word := re.search(r"\w{0,20}[^\0-\x7f]+\w*", text)):
@@ -92,20 +92,22 @@ def _split(lines: list[str], delimiter: str, width: int) -> tuple[Grid, list[int
     step = 1 + 2**18 // width  # In batches, so that few cells are Python objects at a time.
     firsts: Any = np.arange(len(lines)) + 1
     strays: list[int] = []
-    batches = [pa.array(lines[start : start + step], pa.large_string()) for start in range(0, len(lines), step)]
-    check_limit(sum(pc.sum(pc.count_substring(batch, delimiter)).as_py() for batch in batches), MAX_CELLS, "cells")
-    plain = '^(?:[^"]*|(?:(?:"[^"{0}]*"|[^"{0}]*)(?:{0}|$))*)$'.format(f"\\x{ord(delimiter):02x}")
-    if delimiter != " " and all(pc.all(pc.match_substring_regex(batch, plain)).as_py() for batch in batches):
+    check_limit(sum(line.count(delimiter) for line in lines if len(line) * len(lines) > MAX_CELLS), MAX_CELLS, "cells")
+    batches = (pa.array(lines[start : start + step], pa.large_string()) for start in range(0, len(lines), step))
+    with_quotes = pa.array([line for line in lines if '"' in line], pa.large_string())
+    plain = '^(?:(?:"[^"{0}]*"|[^"{0}]*)(?:{0}|$))*$'.format(f"\\x{ord(delimiter):02x}")
+    if is_plain := delimiter != " " and pc.all(pc.match_substring_regex(with_quotes, plain), min_count=0).as_py():
         # No quote hides a delimiter or a line break, so Arrow can split, which is several times faster.
-        parts, padding = [pc.split_pattern(batches.pop(0), delimiter) for _ in range(len(batches))], _PADDING + '"'
+        parts = [pc.split_pattern(batch, delimiter) for batch in batches]
     else:
-        parts, padding, firsts, records = [], _PADDING, [], _records(lines, delimiter)
+        parts, firsts, records = [], [], _records(lines, delimiter)
         while batch := list(islice(records, step)):
             parts.append(pa.array([cells for _, cells, _ in batch], pa.list_(pa.large_string())))
             firsts += [line for line, _, _ in batch]
             strays += [line for line, _, is_stray in batch if is_stray]
     starts = np.cumsum(np.concatenate([[0], *(part.value_lengths() for part in parts)]))
-    parts = [pc.utf8_trim(parts.pop(0).values, padding) for _ in range(len(parts))]
+    cells = (parts.pop(0).values for _ in range(len(parts)))
+    parts = [pc.utf8_trim_whitespace(pc.ascii_trim(c, '"') if is_plain and len(with_quotes) else c) for c in cells]
     return Grid(pa.concat_arrays(parts), starts, np.asarray(firsts)), strays
 
 
