@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from subcurve.io.atomic import refuse_overwrite
+import pyarrow as pa
+
+from subcurve.io.atomic import inherited_descriptor, refuse_overwrite
 from subcurve.io.messages import quoted
 from subcurve.io.tables import Table, read_table
 
@@ -18,7 +20,9 @@ _AS_GIVEN = (
 
 
 def read_input(args: Namespace, **overrides: Any) -> Table:
-    return read_table(args.table, **({name: getattr(args, name) for name in _AS_GIVEN} | overrides))
+    table = read_table(args.table, **({name: getattr(args, name) for name in _AS_GIVEN} | overrides))
+    pa.default_memory_pool().release_unused()  # Arrow would keep it from the fit.
+    return table
 
 
 def check_outputs(outputs: Mapping[str, str | None], *inputs: str) -> None:
@@ -57,7 +61,7 @@ def _why_unwritable(path: str) -> str | None:
     if os.path.exists(path):
         if not os.access(path, os.W_OK):
             return "it is read-only"
-        if not os.path.isfile(path):  # A device or a pipe is written in place.
+        if not os.path.isfile(path) or inherited_descriptor(path) is not None:  # These are written in place.
             return None
     if not os.path.isdir(folder):
         return "its folder does not exist"

@@ -21,25 +21,21 @@ def is_id_name(name: str) -> bool:
 
 
 @np.errstate(all="ignore")  # a binary file may hold any bit pattern
-def numbers_rows(name: str, values: np.ndarray, is_first: bool) -> bool:
-    """Whether a column's name or pattern gives it away, also when rows were shuffled or filtered."""
-    start = values[:64]
-    if np.any(start > np.floor(start)):
-        return False
-    values = values[np.isfinite(values)]
-    count = len(values)
-    if not count or np.any(values != np.rint(values)):
-        return False
-    if _ID_NAME.fullmatch(name):
-        return True
-    if len(set(values[:64].tolist())) < min(count, 64) or len(np.unique(values)) < count:
-        return False
-    if is_id_name(name):
-        return True
-    span, steps = values.max() - values.min() + 1, np.diff(values)
-    if np.all(steps > 0) or np.all(steps < 0):
-        counts_from_start = span == count >= 3 and values[0] in (0, 1)
-        mostly_by_one = 2 * np.sum(np.abs(steps) == 1) > len(steps)
-        return bool((counts_from_start and (is_first or count >= 5)) or (count >= 8 and mostly_by_one))
+def counting_columns(names: list[str], values: np.ndarray) -> list[int]:
+    """The columns whose name or pattern gives them away, also when rows were shuffled or filtered."""
+    top = np.asarray(values[:64], float)  # The top rules out most columns without a pass over all rows.
+    whole, repeats = ~(top > np.floor(top)).any(axis=0), (np.diff(np.sort(top, axis=0), axis=0) == 0).any(axis=0)
+    suspects = np.array([i for i in np.flatnonzero(whole) if not repeats[i] or _ID_NAME.fullmatch(names[i])], int)
+    block = np.where(np.isfinite(values[:, suspects]), values[:, suspects], np.nan).astype(float)
+    steps = np.diff(np.take_along_axis(block, np.argsort(np.isnan(block), axis=0, stable=True), 0), axis=0)
+    count, low, first = np.isfinite(block).sum(axis=0), np.fmin.reduce(block), suspects == 0
+    span = np.fmax.reduce(block) - low + 1
+    from_start = (span == count) & np.isin(low, (0, 1)) & ~(steps < 0).any(axis=0) & (count >= np.where(first, 3, 5))
+    by_one = (count >= 8) & (2 * (np.abs(steps) == 1).sum(axis=0) > count - 1)
     # Measured whole numbers this dense would almost surely repeat.
-    return bool((span == count and count >= (5 if is_first else 12)) or count**2 > 20 * span > 0)
+    dense = ((span == count) & (count >= np.where(first, 5, 12))) | (count**2 > 20 * span)
+    counts = np.where((steps < 0).any(axis=0) & (steps > 0).any(axis=0), dense, from_start | by_one)
+    counts |= np.array([is_id_name(names[i]) for i in suspects], bool)
+    counts &= ~(np.diff(np.sort(block, axis=0), axis=0) == 0).any(axis=0)
+    counts |= np.array([_ID_NAME.fullmatch(names[i]) for i in suspects], bool)
+    return suspects[counts & (count > 0) & ~(block > np.floor(block)).any(axis=0)].tolist()

@@ -1,6 +1,5 @@
 """Rough skeletons to start a fit from."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +7,7 @@ from scipy.stats import rankdata
 
 from subcurve.arrays import Array, weighted_quantiles, whitener
 from subcurve.compiled import kernel
+from subcurve.embeddings import embed
 from subcurve.fitting import em
 from subcurve.fitting.em import Fit, places, unit_range
 from subcurve.fitting.sample import Sample
@@ -141,17 +141,6 @@ def _density(columns: Array, shares: Array) -> Array:
 
 
 def _embed(sample: Sample, name: str, n_components: int, rng: np.random.Generator) -> Array:
-    from sklearn.decomposition import KernelPCA
-    from sklearn.manifold import Isomap, LocallyLinearEmbedding, SpectralEmbedding
-
-    shape = {"n_components": n_components, "n_neighbors": min(max(10, len(sample) // 40), len(sample) - 1)}
-    seed = int(rng.integers(2**31))
-    embedding = {
-        "isomap": Isomap(**shape, eigen_solver="dense"),
-        "lle": LocallyLinearEmbedding(**shape, eigen_solver="dense"),
-        "spectral": SpectralEmbedding(**shape, random_state=seed),
-        "kernel_pca": KernelPCA(n_components, kernel="rbf", gamma=0.5 / np.trace(sample.covariance), random_state=seed),
-    }[name]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # A disconnected graph gives a rough start, which is allowed.
-        return embedding.fit_transform(sample.points)
+    n_neighbors = min(max(10, len(sample) // 40), len(sample) - 1)
+    gamma = 0.5 / np.trace(sample.covariance)
+    return embed(name, sample.points, n_components, n_neighbors, gamma, int(rng.integers(2**31)))
