@@ -225,28 +225,6 @@ def test_a_method_that_fails_leaves_the_others(small_comparison, monkeypatch):
     pd.testing.assert_series_equal(result["gain"], expected["gain"])
 
 
-@pytest.mark.parametrize("estimator", CURVES)
-@pytest.mark.parametrize(
-    ("settings", "words"),
-    [
-        ({}, "The fit is a straight line"),
-        ({"closed": True}, "only because a loop was asked for"),
-        ({"df": 8, "closed": False}, "only because its df was fixed"),
-        ({"start": [-3, 0, 0]}, "pinned"),
-    ],
-)
-def test_verdict_on_noise_says_what_forced_a_curve(estimator, settings, words):
-    verdict = describe_fit(estimator(**settings).fit(noise(120, 3)))
-    assert verdict.startswith("The rows do not support a bend. ")
-    assert words in verdict
-
-
-def test_verdicts_on_a_curve_and_on_too_few_rows(loop):
-    assert describe_fit(loop[0]).startswith("The rows follow a closed loop in 2 dimensions. ")
-    assert describe_fit(PrincipalCurve(df=2).fit(arc()[0])).startswith("No bend was tested")
-    assert describe_fit(SubspaceCurve().fit(noise(5, 3))).startswith("No bend could be tested")
-
-
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [

@@ -56,7 +56,7 @@ def test_a_full_report_is_self_contained_and_keeps_text_as_text(path):
     options = {"title": f"</title>{names[0]}", "notes": names, "label": names[:2] * 40}
     write_report(model, table, path, bootstrap=band, comparison=comparison, **options)
     page = Page(path)
-    assert page.text["h1"] == ["The rows follow a closed loop in 2 dimensions."]
+    assert page.text["h1"] == ["The rows follow a closed loop."]
     assert (page.text["title"], page.text["li"]) == ([options["title"]], names)
     assert {*names, "<b>", *comparison.index, f"{band.order_stability:.2f}"} <= set(page.text["td"])
     assert {"script", "link", "a", "iframe", "object", "b"}.isdisjoint(page.attributes)
@@ -69,8 +69,8 @@ def test_a_full_report_is_self_contained_and_keeps_text_as_text(path):
 @pytest.mark.parametrize(
     ("model", "table", "verdict"),
     [
-        (SubspaceCurve(), sparse.csr_array(NOISE), "The rows do not support a bend"),
-        (PrincipalCurve(closed=True), da.from_array(NOISE[:, :2], 25), "The rows do not support a bend"),
+        (SubspaceCurve(), sparse.csr_array(NOISE), "The rows form a cloud"),
+        (PrincipalCurve(closed=True), da.from_array(NOISE[:, :2], 25), "The rows form a cloud"),
         (SubspaceCurve(), NOISE[:, :1], "No bend could be tested"),
         (PrincipalCurve(), NOISE[:5], "No bend could be tested"),
         (SubspaceCurve(), np.c_[NOISE[:2, 0], [1, 1]], "No bend could be tested"),

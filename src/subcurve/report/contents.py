@@ -27,6 +27,15 @@ def write_report(
     *,
     feature_names: Any = None,
     label: Any = None,
+    time: Any = None,
+    period: float | None = None,
+    orient_by: Any = None,
+    batch: Any = None,
+    covariates: Any = None,
+    errors: Any = None,
+    values: Any = None,
+    value_names: Any = None,
+    embedding: Any = None,
     title: str | None = None,
     notes: Iterable[str] = (),
     bootstrap: Bootstrap | None = None,
@@ -40,6 +49,10 @@ def write_report(
     X : the rows to show
     feature_names : names for the columns of `X`, in place of its own
     label : one value for each row to colour by, in place of position
+    time, period, orient_by : as given to `fit`, and to `orient` as `by`; a named Series gives its name
+    batch, covariates, errors : as given to `fit`
+    values, value_names : another table with the same rows, such as all genes, to describe in place of `X`
+    embedding : two coordinates for each row, such as a UMAP
     notes : lines on which rows and columns were used
     bootstrap, comparison : results of `diagnostics.bootstrap` and `diagnostics.compare` to include
     """
