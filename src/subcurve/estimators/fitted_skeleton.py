@@ -1,7 +1,6 @@
 """What a fitted curve or tree offers, however it was found."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,38 +10,10 @@ from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
 from subcurve.estimators import checks
 from subcurve.estimators.base import TableTransformer
+from subcurve.estimators.projection import Projection
 from subcurve.model import CurveModel
 from subcurve.result import Result
 from subcurve.skeleton.skeleton import Location
-
-
-@dataclass(frozen=True)
-class Projection:
-    """Where rows fall on a curve. Each field has one entry for each row.
-
-    Attributes
-    ----------
-    position : arc length from the start, as `transform` gives it
-    point : that point of the curve, in the original columns and units
-    distance : from the row to `point`, in the original units
-    beyond_end : the row lies past an end, on the curve's straight continuation
-    membership : the probability that the row belongs to the curve, and is no clutter or foreign row
-    outlier : `membership` is below a half
-    """
-
-    position: Array
-    distance: Array
-    beyond_end: Array
-    outlier: Array
-    membership: Array
-    _model: CurveModel = field(repr=False)
-    _where: Location = field(repr=False)
-    _size: Array = field(repr=False)
-
-    @cached_property
-    def point(self) -> Array:
-        """Made on first use, since it is as large as the table and dense."""
-        return self._model.point_at(self._where) * self._size[:, None]
 
 
 class FittedSkeleton(TableTransformer):

@@ -9,7 +9,7 @@ from subcurve.estimators.decomposition import CurveDecomposition
 from subcurve.estimators.kernel_subspace import KernelSubspace
 from subcurve.estimators.tree import SubspaceTree
 from subcurve.io.atomic import StrPath
-from subcurve.io.model_file import damaged, read_model
+from subcurve.io.model_file import SavedModel, damaged, read_model
 
 _ESTIMATORS = {
     kind.__name__: kind for kind in (PrincipalCurve, SubspaceCurve, SubspaceTree, KernelSubspace, CurveDecomposition)
@@ -18,7 +18,10 @@ _ESTIMATORS = {
 
 def load(path: StrPath) -> Any:
     """The fitted estimator that `save` wrote to `path`. Opening a file never runs code from it."""
-    saved = read_model(path)
+    return rebuilt(read_model(path), path)
+
+
+def rebuilt(saved: SavedModel, path: StrPath) -> Any:
     try:
         estimator = _ESTIMATORS[saved.estimator](**saved.params)
         estimator._settings()

@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -43,6 +43,12 @@ class SavedModel:
 
 
 def write_model(path: StrPath, estimator: str, params: dict[str, Any], names: Array | None, state: State) -> None:
+    contents = model_bytes(estimator, params, names, state)
+    with atomic_write(path) as file:
+        file.write(contents)
+
+
+def model_bytes(estimator: str, params: dict[str, Any], names: Array | None, state: State) -> bytes:
     # A random generator and a starting order belong to one run and its rows, not to the model.
     params = {
         name: value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, range) else value
@@ -60,24 +66,27 @@ def write_model(path: StrPath, estimator: str, params: dict[str, Any], names: Ar
         raise ValueError(
             f"This model needs more than the {MAX_BYTES >> 30} GiB that a file may hold. Use fewer columns."
         )
-    with atomic_write(path) as file:
-        file.write(b"%s %d %s\n%s" % (_MAGIC, VERSION, hashlib.sha256(body).hexdigest().encode(), body))
+    return b"%s %d %s\n%s" % (_MAGIC, VERSION, hashlib.sha256(body).hexdigest().encode(), body)
 
 
 def read_model(path: StrPath) -> SavedModel:
     with open(path, "rb") as file:
-        head = file.readline(200).split()
-        if len(head) < 2 or head[0] != _MAGIC or not head[1].isdigit():
-            raise ValueError(f"{os.fspath(path)!r} is not a subcurve model. Give a file written by save or --save.")
-        if int(head[1]) > VERSION:
-            raise ValueError(
-                f"{os.fspath(path)!r} has format version {int(head[1])}, from a newer subcurve; this one reads "
-                f"up to version {VERSION}. Upgrade subcurve."
-            )
-        size = os.fstat(file.fileno()).st_size
-        if size > MAX_BYTES + 200:
-            raise damaged(path, f"it is larger than the limit of {MAX_BYTES >> 30} GiB")
-        body = file.read(size or MAX_BYTES)  # A pipe has no size.
+        return parse_model(file, os.fstat(file.fileno()).st_size, path)
+
+
+def parse_model(file: BinaryIO, size: int, path: StrPath) -> SavedModel:
+    """`path` only names the model in messages."""
+    head = file.readline(200).split()
+    if len(head) < 2 or head[0] != _MAGIC or not head[1].isdigit():
+        raise ValueError(f"{os.fspath(path)!r} is not a subcurve model. Give a file written by save or --save.")
+    if int(head[1]) > VERSION:
+        raise ValueError(
+            f"{os.fspath(path)!r} has format version {int(head[1])}, from a newer subcurve; this one reads "
+            f"up to version {VERSION}. Upgrade subcurve."
+        )
+    if size > MAX_BYTES + 200:
+        raise damaged(path, f"it is larger than the limit of {MAX_BYTES >> 30} GiB")
+    body = file.read(size or MAX_BYTES)  # A pipe has no size.
     if int(head[1]) < 1 or head[2:] != [hashlib.sha256(body).hexdigest().encode()]:
         raise damaged(path, "its checksum does not match")
     try:
