@@ -11,11 +11,15 @@ from subcurve.search.axes import MAX_AXES, supported_dims
 
 @dataclass(frozen=True)
 class Background:
-    """A centred normal over all columns: `variances` along `axes`, and `rest` in every other direction."""
+    """A centred normal over all columns: `variances` along `axes`, and `rest` in every other direction.
+
+    It was estimated from `size` rows.
+    """
 
     axes: Array
     variances: Array
     rest: float
+    size: float
 
     def times(self, matrix: Array, power: float = 1.0) -> Array:
         """The covariance, to this power, times `matrix`."""
@@ -42,7 +46,7 @@ def background_for(axes: Array, variances: Array, total: float, size: float) -> 
     """
     n_columns, n_axes = axes.shape
     if size >= 4 * n_axes and n_axes < MAX_AXES:
-        return Background(axes, variances, 1e-10 * total)
+        return Background(axes, variances, 1e-10 * total, size)
     n_axes, aspect = min(supported_dims(size), n_axes), n_columns / size
     real = variances = variances[:n_axes]
     for _ in range(3):
@@ -50,4 +54,4 @@ def background_for(axes: Array, variances: Array, total: float, size: float) -> 
         excess = np.maximum(variances / rest - 1 - aspect, 2 * np.sqrt(aspect))
         spike = (excess + np.sqrt(np.maximum(excess**2 - 4 * aspect, 0))) / 2
         real = np.minimum(rest * (1 + (spike**2 - aspect) / (spike + aspect)), variances)
-    return Background(axes[:, :n_axes], real, rest)
+    return Background(axes[:, :n_axes], real, rest, size)

@@ -1,8 +1,11 @@
-"""A fitted skeleton as one immutable value, and what it says about a block of rows."""
+"""A fitted skeleton as one immutable value, and what it says about a block of rows.
+
+A method that takes a block also takes what is `known` of its rows: their batches, covariates and errors.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,12 +13,39 @@ from subcurve.arrays import Array, squared_norms, whitener
 from subcurve.background import Background
 from subcurve.blocks.scaler import Centred, Scaler, row_totals
 from subcurve.fitting.mixture import Mixture
-from subcurve.posterior import branch_probabilities, position_quantiles
+from subcurve.known.clock import Clock
+from subcurve.known.completion import Factors, as_observations, from_spectrum
+from subcurve.known.effects import Effects
+from subcurve.posterior import branch_probabilities, edge_places, expected_points, position_quantiles
 from subcurve.skeleton.skeleton import Location, Skeleton
 from subcurve.skeleton.smoothing import vertex_shares
 
 NO_LIMIT = 1e300
 _SHARPNESS = 4  # of the fall in membership at a limit
+
+
+class Reading(NamedTuple):
+    """A block, scaled, without its offsets, and with the expected values of its inexact cells.
+
+    The other fields are None unless some cell is missing or has an error.
+    """
+
+    rows: Centred
+    coordinates: Array
+    inexact: Array | None = None  # a mask of the rows with such a cell
+    observed: Array | None = None  # what the cells of each row say of its coordinates
+    doubt: Array | None = None  # the error covariance of that
+    empty: Array | None = None  # a mask of the rows with no cell
+    log_background: Array | None = None  # of the cells that were seen, if it was asked for
+
+    @property
+    def evidence(self) -> tuple[Array, Array | None]:
+        return self.coordinates if self.observed is None else self.observed, self.doubt
+
+    def blanked(self, values: Array) -> Array:
+        if self.empty is not None:
+            values[self.empty] = np.nan
+        return values
 
 
 @dataclass(frozen=True)
@@ -26,7 +56,7 @@ class CurveModel:
     says something about the noise inside it. A row's position is that of the point of `curve`
     nearest to y under `metric`, times `unit`. The density is `mixture` for y, and that of
     `background` for everything else given y. `limits` are three squared distances past which a row is an
-    outlier, whatever the mixture says: see `distances`.
+    outlier, whatever the mixture says: see `distances`. `factors` complete inexact rows.
     """
 
     scaler: Scaler
@@ -38,40 +68,78 @@ class CurveModel:
     mixture: Mixture
     background: Background
     limits: Array
+    factors: Factors | None = None
+    effects: Effects | None = None
+    clock: Clock | None = None
 
     def __post_init__(self) -> None:
         # BLAS rounds by layout, and a loaded model must give the same digits as the fitted one.
-        vars(self).update(
-            {name: np.ascontiguousarray(getattr(self, name)) for name in ("projection", "loadings", "metric")}
-        )
+        names = ("projection", "loadings", "metric")
+        vars(self).update({name: np.ascontiguousarray(getattr(self, name)) for name in names})
 
     @property
     def length(self) -> float:
         return self.curve.length * self.unit
 
-    def coordinates(self, block: Any) -> Array:
-        return self.scaler.apply(block).times(self.projection)
+    def read(self, block: Any, *known: Array, scored: bool = False) -> Reading:
+        rows = self.scaler.apply(block, allow_missing=True)
+        if known and self.effects is not None:
+            rows = rows.less(self.effects.design(*known[:2]), self.effects.shifts)
+        errors = self.scaler.error_variances(block, rows, known[2] if known else None)
+        if errors is None:
+            return Reading(rows, rows.times(self.projection))
+        values, missing = rows.dense(), np.isinf(errors)
+        values[missing] = 0
+        doubt, density = self._factors.complete(values, errors, self.projection, scored)
+        coordinates = values @ self.projection
+        observed, doubt = as_observations(coordinates, doubt, self._covariance)
+        return Reading(
+            Centred(values, None, missing),
+            coordinates,
+            errors.any(axis=1),
+            observed,
+            doubt,
+            missing.all(axis=1),
+            density,
+        )
+
+    def coordinates(self, block: Any, *known: Array) -> Array:
+        reading = self.read(block, *known)
+        return reading.blanked(reading.coordinates)
 
     def locate(self, coordinates: Array) -> tuple[Array, Array]:
         """Position in the scaler's units, and squared distance from the curve under `metric`."""
         return self.curve.project(coordinates, self.metric)
 
-    def place(self, block: Any) -> Array:
+    def where(self, reading: Reading) -> tuple[Location, Array]:
+        """Each row's place, and its squared distance from there under `metric`, which is zero if the row is inexact."""
+        points = reading.coordinates
+        if reading.inexact is not None:
+            points = np.where(
+                reading.inexact[:, None], expected_points(self.mixture, *self._doubtful(reading))[0], points
+            )
+        where, distance = self.curve.locate(points, self.metric)
+        reading.blanked(where.share)
+        return where, distance if reading.inexact is None else distance * ~reading.inexact
+
+    def place(self, block: Any, *known: Array) -> Array:
         """Columns of each row's edge and share."""
-        return np.column_stack(self.curve.locate(self.coordinates(block), self.metric)[0])
+        return np.column_stack(self.where(self.read(block, *known))[0])
 
-    def position(self, block: Any) -> Array:
-        return self.locate(self.coordinates(block))[0][:, None] * self.unit
+    def position(self, block: Any, *known: Array) -> Array:
+        return self.curve.position(self.where(self.read(block, *known))[0])[:, None] * self.unit
 
-    def interval(self, block: Any, level: float) -> Array:
+    def interval(self, block: Any, *known: Array, level: float) -> Array:
         """Equal-tailed intervals as (rows, 2), widened where needed to hold the row's own position."""
-        coordinates, tails = self.coordinates(block), np.array([(1 - level) / 2, (1 + level) / 2])
-        position = self.locate(coordinates)[0]
-        low, high = position_quantiles(self.mixture, self.curve, self.metric, coordinates, None, position, tails).T
+        reading, tails = self.read(block, *known), np.array([(1 - level) / 2, (1 + level) / 2])
+        position = self.curve.position(self.where(reading)[0])
+        near = np.nan_to_num(position)
+        low, high = position_quantiles(self.mixture, self.curve, self.metric, *reading.evidence, near, tails).T
         return np.column_stack([np.minimum(low, position), np.maximum(high, position)]) * self.unit
 
-    def branch_probabilities(self, block: Any) -> Array:
-        return branch_probabilities(self.mixture, self.curve, self.metric, self.coordinates(block), None)
+    def branch_probabilities(self, block: Any, *known: Array) -> Array:
+        reading = self.read(block, *known)
+        return reading.blanked(branch_probabilities(self.mixture, self.curve, self.metric, *reading.evidence))
 
     def point(self, position: Array) -> Array:
         return self.point_at(self.curve.find(position / self.unit))
@@ -81,60 +149,54 @@ class CurveModel:
             return self.scaler.undo(self.curve.point(where) @ self.loadings)
         return vertex_shares(self.curve.graph, where) @ self._abundances
 
-    def describe(self, block: Any) -> Array:
-        """Columns of the edge and share of the nearest place, distance in the user's units, membership and total."""
-        rows = self.scaler.apply(block)
-        coordinates = rows.times(self.projection)
-        where, distances = self.distances(rows, coordinates)
-        with np.errstate(over="ignore"):
+    def describe(self, block: Any, *known: Array) -> Array:
+        """Columns of each row's edge and share, distance in the user's units, membership, and relative total."""
+        reading = self.read(block, *known)
+        where, distances = self.distances(reading)
+        with np.errstate(over="ignore", invalid="ignore"):
             membership = 1 / (1 + np.max(distances / self.limits, axis=1) ** _SHARPNESS)
         if self.mixture.clutter_share:
-            membership = np.minimum(membership, self.mixture.evaluate(coordinates).membership)
-        if self.scaler.total is None:
-            size, distance = (
-                np.ones(len(membership)),
-                self.scaler.squared_distances(block, self.curve.point(where), self.loadings),
-            )
-        else:  # A row of abundances is compared with a point of the same total.
-            size, unmoved = (
-                row_totals(block) / self.scaler.total,
-                Scaler(0 * self.scaler.centre, np.ones(len(self.projection))),
-            )
-            shares = vertex_shares(self.curve.graph, where).toarray() * size[:, None]
-            distance = unmoved.squared_distances(block, shares, self._abundances)
-        return np.column_stack([*where, np.sqrt(distance), membership, size])
+            membership = np.minimum(membership, self._mixture_terms(reading)[1])
+        size = np.ones(len(membership)) if self.scaler.total is None else row_totals(block) / self.scaler.total
+        distance = reading.blanked(np.sqrt(self._squared_distance(block, reading.rows, where, size, bool(known))))
+        return np.column_stack([*where, distance, reading.blanked(membership), size])
 
-    def distances(self, rows: Centred, coordinates: Array) -> tuple[Location, Array]:
-        """The nearest places, and squared distances: from there under `metric`, outside the subspace, and in all columns."""
-        where, inside = self.curve.locate(coordinates, self.metric)
-        overall = rows.squared_distances(self.curve.point(where), self.loadings)
-        return where, np.column_stack([inside, self._outside_distance(rows, coordinates), overall])
+    def distances(self, reading: Reading) -> tuple[Location, Array]:
+        """The places, and squared distances: from there under `metric`, outside the subspace, and in all columns."""
+        where, inside = self.where(reading)
+        outside = self.background.squared_distance(reading.rows) - squared_norms(reading.coordinates @ self._whitener.T)
+        overall = reading.rows.squared_distances(self.curve.point(where), self.loadings)
+        return where, np.column_stack([inside, np.maximum(outside, 0), overall])
 
-    def remainder(self, block: Any) -> Array:
-        return self.scaler.remainder(block, self.loadings)
+    def adjusted(self, block: Any, *known: Array) -> Array:
+        """The rows as they are read, in the user's units."""
+        reading = self.read(block, *known)
+        size = 1 if self.scaler.total is None else row_totals(block)[:, None] / self.scaler.total
+        return reading.blanked(self.scaler.undo(reading.rows.dense()) * size)
 
-    def _outside_distance(self, rows: Centred, coordinates: Array) -> Array:
-        """Squared Mahalanobis distance of the part of each row that its coordinates leave open."""
-        inside = squared_norms(coordinates @ self._background_metric.T)
-        return np.maximum(self.background.squared_distance(rows) - inside, 0)
+    def remainder(self, block: Any, *known: Array) -> Array:
+        reading = self.read(block, *known)
+        rows = reading.rows.dense()
+        return reading.blanked((rows - rows @ self.loadings.T @ self.loadings) * self.scaler.scale)
 
-    def log_density(self, block: Any) -> Array:
-        return self.log_background(block) + self.log_gain(block)
+    def log_density(self, block: Any, *known: Array) -> Array:
+        reading = self.read(block, *known, scored=True)
+        return self._log_background(reading) + self._mixture_terms(reading)[0]
 
-    def log_background(self, block: Any) -> Array:
-        distance = self.background.squared_distance(self.scaler.apply(block))
-        constant = self.background.log_determinant + len(self.projection) * np.log(2 * np.pi)
-        return -0.5 * (distance + constant) - np.log(self.scaler.scale).sum()
+    def log_background(self, block: Any, *known: Array) -> Array:
+        return self._log_background(self.read(block, *known, scored=True))
 
-    def log_gain(self, block: Any) -> Array:
-        """How much likelier the curve makes each row than the background does."""
-        coordinates, metric = self.coordinates(block), self._background_metric
-        normal = -0.5 * (squared_norms(coordinates @ metric.T) + len(metric) * np.log(2 * np.pi))
-        return self.mixture.log_density(coordinates) - normal - np.log(metric.diagonal()).sum()
+    def times(self, position: Array) -> Array:
+        assert self.clock is not None
+        return self.clock.read(position, self.midpoint_positions, self.length)
+
+    @property
+    def midpoint_positions(self) -> Array:
+        return self.curve.position(edge_places(self.mixture, self.curve, self.metric)[0]) * self.unit
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Array:
         rows = self.background.times(rng.normal(size=(len(self.projection), n_rows)), 0.5).T
-        regression = self.background.times(self.projection) @ self._background_metric.T @ self._background_metric
+        regression = self.background.times(self.projection) @ self._whitener.T @ self._whitener
         return self.scaler.undo(rows + (self.mixture.sample(n_rows, rng) - rows @ self.projection) @ regression.T)
 
     def reversed(self) -> "CurveModel":
@@ -143,10 +205,66 @@ class CurveModel:
     def starting_at(self, origin: float) -> "CurveModel":
         return replace(self, curve=self.curve.starting_at(origin / self.unit))
 
+    def _squared_distance(self, block: Any, rows: Centred, where: Location, size: Array, has_offsets: bool) -> Array:
+        """In the user's units, over the cells that are there. Abundances are compared with a point of the same total."""
+        if self.scaler.total is None and rows.missing is None:
+            return self.scaler.squared_distances(rows, self.curve.point(where), self.loadings)
+        if rows.missing is None and not has_offsets:
+            unmoved = Scaler(0 * self.scaler.centre, np.ones(len(self.projection))).apply(block)
+            shares = vertex_shares(self.curve.graph, where).toarray() * size[:, None]
+            return unmoved.squared_distances(shares, self._abundances)
+        differences = (self.scaler.undo(rows.dense()) - self.point_at(where)) * size[:, None]
+        return squared_norms(differences if rows.missing is None else differences * ~rows.missing)
+
+    def _log_background(self, reading: Reading) -> Array:
+        constant = self.background.log_determinant + len(self.projection) * np.log(2 * np.pi)
+        log_scale = np.log(self.scaler.scale)
+        density = -0.5 * (self.background.squared_distance(reading.rows) + constant) - log_scale.sum()
+        if reading.inexact is None:
+            return density
+        assert reading.log_background is not None
+        return np.where(
+            reading.inexact, reading.log_background - np.logical_not(reading.rows.missing) @ log_scale, density
+        )
+
+    def _mixture_terms(self, reading: Reading) -> tuple[Array, Array]:
+        """How much likelier the mixture makes each row than the background does, in nats; and its membership."""
+        assignment = self.mixture.evaluate(reading.coordinates)
+        normal = -0.5 * (squared_norms(reading.coordinates @ self._whitener.T) + len(self.metric) * np.log(2 * np.pi))
+        gain = assignment.log_density - normal - np.log(self._whitener.diagonal()).sum()
+        if reading.inexact is None:
+            return gain, assignment.membership
+        # Blurred by the doubt, clutter is as good as the background.
+        (points, doubt), share = self._doubtful(reading), self.mixture.clutter_share
+        spread = self._covariance + doubt
+        squares = np.einsum("ia,ia->i", points, np.linalg.solve(spread, points[:, :, None])[:, :, 0])
+        normal = -0.5 * (squares + np.linalg.slogdet(2 * np.pi * spread)[1])
+        member = expected_points(self.mixture, points, doubt)[1] - normal + np.log1p(-share)
+        blurred = np.logaddexp(member, np.log(share + 1e-300))
+        return np.where(reading.inexact, blurred, gain), np.where(
+            reading.inexact, np.exp(member - blurred), assignment.membership
+        )
+
+    def _doubtful(self, reading: Reading) -> tuple[Array, Array]:
+        assert reading.observed is not None
+        assert reading.doubt is not None
+        return reading.observed, reading.doubt
+
+    @cached_property
+    def _factors(self) -> Factors:
+        background = self.background
+        return self.factors or from_spectrum(background.axes, background.variances, background.rest, background.size)
+
     @cached_property
     def _abundances(self) -> Array:
         return self.scaler.undo(self.curve.vertices @ self.loadings)
 
     @cached_property
-    def _background_metric(self) -> Array:
+    def _covariance(self) -> Array:
+        """Of the coordinates, as `_factors` has it."""
+        shared = self.projection.T @ self._factors.loadings
+        return shared @ shared.T + (self.projection.T * self._factors.uniqueness) @ self.projection
+
+    @cached_property
+    def _whitener(self) -> Array:
         return whitener(self.projection.T @ self.background.times(self.projection))

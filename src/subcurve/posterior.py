@@ -8,7 +8,7 @@ import numpy as np
 
 from subcurve.arrays import Array
 from subcurve.compiled import kernel
-from subcurve.fitting.mixture import Mixture
+from subcurve.fitting.mixture import Mixture, log_t_constant
 from subcurve.skeleton.skeleton import Location, Skeleton
 
 _VALUES_AT_ONCE = 200_000
@@ -16,11 +16,10 @@ _LEAST_SPREAD = 0.3  # of an edge, where a mixture's parts have none of their ow
 
 
 class Posterior(NamedTuple):
-    """Each is (rows, edges): the probability of the edge; and the mean and spread of the place on it, in edges from its midpoint."""
-
-    weight: Array
-    shift: Array
-    spread: Array
+    weight: Array  # (rows, edges) the probability of each edge
+    shift: Array  # (rows, edges) the mean place on it, in edges from its midpoint
+    spread: Array  # (rows, edges) the standard deviation of that place
+    log_density: Array  # (rows,) of a member, less `log_t_constant`
 
 
 def posteriors(mixture: Mixture, points: Array, doubt: Array | None) -> Iterator[tuple[slice, Posterior]]:
@@ -40,8 +39,17 @@ def posteriors(mixture: Mixture, points: Array, doubt: Array | None) -> Iterator
         )
 
 
+def expected_points(mixture: Mixture, points: Array, doubt: Array) -> tuple[Array, Array]:
+    """The mean point of the skeleton for each row with doubt, and that row's log density as a member."""
+    skeleton, expected, density = mixture.skeleton, np.empty(points.shape), np.empty(len(points))
+    for rows, posterior in posteriors(mixture, points, doubt):
+        expected[rows] = posterior.weight @ skeleton.midpoints + (posterior.weight * posterior.shift) @ skeleton.steps
+        density[rows] = posterior.log_density
+    return expected, density + log_t_constant(mixture.metric, mixture.tail)
+
+
 def edge_places(mixture: Mixture, curve: Skeleton, metric: Array) -> tuple[Location, Array]:
-    """Where on `curve` the midpoint of each of the mixture's edges lies, and by how much position changes along that edge."""
+    """Where on `curve` each of the mixture's midpoints lies, and by how much position changes along its edge."""
     where = curve.locate(mixture.skeleton.midpoints, metric)[0]
     forward = np.einsum("ij,ij->i", mixture.skeleton.steps, curve.steps[where.edge]) >= 0
     return where, np.where(forward, 1, -1) * mixture.skeleton.lengths
@@ -53,7 +61,7 @@ def position_quantiles(
     """As (rows, shares). A loop is cut opposite the positions `near`, so results may run on past its origin."""
     where, rise = edge_places(mixture, curve, metric)
     middle, quantiles = curve.position(where), np.empty((len(points), len(shares)))
-    for rows, (weight, shift, spread) in posteriors(mixture, points, doubt):
+    for rows, (weight, shift, spread, _) in posteriors(mixture, points, doubt):
         mean = middle + shift * rise
         if curve.closed:
             mean = (mean - near[rows, None] + curve.length / 2) % curve.length + near[rows, None] - curve.length / 2
@@ -77,13 +85,13 @@ def _posterior(
     width: Array,
     tail: int,
     along_variance: float,
-) -> tuple[Array, Array, Array]:
-    """Coordinates are those in which the noise is round. A row with doubt has coordinates of its own, in which it is again."""
+) -> tuple[Array, Array, Array, Array]:
+    """Coordinates are those in which the noise is round. A row with doubt is taken to its own, where it is again."""
     (n_rows, n_dims), n_edges = points.shape, len(mass)
     weight, shift, spread = np.zeros((n_rows, n_edges)), np.zeros((n_rows, n_edges)), np.zeros((n_rows, n_edges))
     root, offsets, strides = np.zeros((n_dims, n_dims)), np.zeros((n_dims, n_edges)), np.zeros((n_dims, n_edges))
     squares, products, spans, prior = np.zeros(n_edges), np.zeros(n_edges), np.zeros(n_edges), np.zeros(n_edges)
-    power = (tail + n_dims) // 2
+    power, log_density = (tail + n_dims) // 2, np.zeros(n_rows)
     for edge in range(n_edges):
         prior[edge] = mass[edge] * math.exp((1 - n_dims) * math.log(width[edge]))
     for row in range(n_rows):
@@ -100,6 +108,7 @@ def _posterior(
                     offsets[a, edge] -= root[a, b] * offsets[b, edge]
                     strides[a, edge] -= root[a, b] * strides[b, edge]
             shrink = 1 / root[a, a]
+            log_density[row] += math.log(shrink)
             for edge in range(n_edges):
                 offsets[a, edge] *= shrink
                 strides[a, edge] *= shrink
@@ -123,7 +132,8 @@ def _posterior(
             total += weight[row, edge]
         for edge in range(n_edges):
             weight[row, edge] /= total
-    return weight, shift, spread
+        log_density[row] += math.log(total) - power * math.log(least / tail)
+    return weight, shift, spread, log_density
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Everything that a fit learns, as immutable values. These are what a model file stores."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -41,11 +41,13 @@ class Result:
     verdict: Verdict | Callable[[], Verdict]
     sigma: float | None = None
     scaling: str = "none"
+    orientation: dict[str, float] = field(default_factory=dict)  # further findings, from the last orientation
 
     @cached_property
     def judged(self) -> Verdict:
         with one_blas_thread():
-            return self.verdict() if callable(self.verdict) else self.verdict
+            verdict = self.verdict() if callable(self.verdict) else self.verdict
+        return replace(verdict, findings=verdict.findings | self.orientation)
 
 
 @dataclass(frozen=True)

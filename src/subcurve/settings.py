@@ -16,6 +16,7 @@ class Settings:
     branching: bool = False  # whether the result may be a tree
     n_tips: int | None = None
     sigmas: tuple[float, ...] | None = None
+    period: float | None = None  # of the rows' times
     init: str = "auto"
     max_iter: int = 100
     seed: int = 0

@@ -10,12 +10,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
-from subcurve.blocks.scaler import NotFiniteError, Scaler
-from subcurve.blocks.scalings import has_mixed_units, scaler_for, variance_beyond_rounding
+from subcurve.blocks.scaler import Scaler
+from subcurve.blocks.scalings import block_moments, has_mixed_units, scaler_for, variance_beyond_rounding
 
 # Squared distances, in units of that of the row at the 90th percentile.
 _SUSPECT = 1e2
@@ -62,10 +61,11 @@ def capped(weights: Array) -> Array:
     return weights
 
 
-def take_census(rows: Rows, weights: Array, standardize: bool | None) -> Census:
+def take_census(rows: Rows, weights: Array, standardize: bool | None, *telling: Array) -> Census:
     """Two passes; more if some rows, such as codes for a missing value, are too far out to compute with.
 
     If `standardize` is None, columns are scaled only where their spreads are too unlike to share a unit.
+    Equal rows are not merged if they differ in one of the `telling` arrays.
     """
     while True:
         scaler, unit, standardized = _find_scaler(rows, weights, standardize)
@@ -74,7 +74,7 @@ def take_census(rows: Rows, weights: Array, standardize: bool | None) -> Census:
                 "All rows are the same (or differ by less than 1e-150), so there is no direction to follow. "
                 "Give at least 2 distinct rows with positive weight."
             )
-        keys = rows.stack(partial(_keys, scaler))
+        keys = _row_keys(rows, scaler, *telling)
         ranking = _rank(keys, weights)
         suspect = keys > _SUSPECT * _most_keys(keys, ranking)
         if not suspect[ranking.index[-1]]:
@@ -82,7 +82,7 @@ def take_census(rows: Rows, weights: Array, standardize: bool | None) -> Census:
         inner_scaler, inner_unit, _ = _find_scaler(rows, weights * ~suspect, standardize)
         if inner_unit == 0:
             return Census(scaler, unit, ranking, standardized)
-        keys = rows.stack(partial(_keys, inner_scaler))
+        keys = _row_keys(rows, inner_scaler)
         gross = (keys > _GROSS * max(_most_keys(keys, _rank(keys, weights)), 1)) & (weights > 0)
         if not gross.any():
             return Census(scaler, unit, ranking, standardized)
@@ -90,47 +90,45 @@ def take_census(rows: Rows, weights: Array, standardize: bool | None) -> Census:
 
 
 def rank_rows(rows: Rows, scaler: Scaler) -> Ranking:
-    return _rank(rows.stack(partial(_keys, scaler)), np.ones(len(rows)))
+    return _rank(_row_keys(rows, scaler), np.ones(len(rows)))
 
 
 def _find_scaler(rows: Rows, weights: Array, standardize: bool | None) -> tuple[Scaler, float, bool]:
-    total, mean, squares = 0.0, np.zeros(rows.table.shape[1]), np.zeros(rows.table.shape[1])
-    for weight, block_mean, block_squares in rows.map(_moments, weights):
-        if weight > 0:
-            share, step = weight / (total + weight), block_mean - mean
-            squares += block_squares + total * share * step * step
-            total, mean = total + weight, mean + share * step
-    variance = squares / total
+    total, mean, squares = np.zeros((3, rows.table.shape[1]))
+    for weight, block_mean, block_squares in rows.map(
+        partial(block_moments, allow_missing=rows.allows_missing), weights
+    ):
+        share, step = weight / np.maximum(total + weight, 1e-300), block_mean - mean
+        squares += block_squares + total * share * step * step
+        total, mean = total + weight, mean + share * step
+    if not total.any():
+        raise ValueError(f"Every cell of {rows.name} is missing. Give a table with numbers in it.")
+    variance = squares / np.maximum(total, 1e-300)
     standardize = has_mixed_units(variance_beyond_rounding(mean, variance)) if standardize is None else standardize
     return *scaler_for(mean, variance, standardize), standardize
 
 
-def _moments(block: Any, weights: Array) -> tuple[float, Array, Array]:
-    """Total weight, mean, and sum of squares about the mean."""
-    weights = np.array(weights)
-    total, ones, some_row = weights.sum(), np.ones(block.shape[1]), block[[weights.argmax()]]
-    # Differences from one of the rows keep their digits, and are exactly zero in a constant column.
-    shift = (some_row.toarray() if sparse.issparse(block) else some_row)[0].astype(float)
-    with np.errstate(over="ignore", invalid="ignore"):
-        centred = Scaler(shift, ones).apply(block)
-        step = centred.weighted_sums(weights) / (total or 1)
-        squares = centred.column_squares(weights) - total * step**2
-    if not squares.sum() < 1e300:
-        raise NotFiniteError
-    return total, shift + step, np.maximum(squares, 0)
+def _row_keys(rows: Rows, scaler: Scaler, *telling: Array) -> Array:
+    return np.concatenate(rows.map(partial(_keys, scaler, rows.allows_missing), *telling))
 
 
-def _keys(scaler: Scaler, block: Any) -> Array:
+def _keys(scaler: Scaler, allow_missing: bool, block: Any, *known: Array) -> Array:
+    """NaN for a row with no cell. Equal rows get different keys if what is known about them differs."""
     # Measuring from slightly off the mean separates the rows of a symmetric table.
     nudge = 1e-9 * np.sin(np.arange(1, len(scaler.centre) + 1) ** 2)
-    centred = scaler.apply(block)
-    return centred.row_squares() + centred.row_products(nudge)
+    centred = scaler.apply(block, allow_missing=allow_missing)
+    keys = centred.row_squares() + centred.row_products(nudge)
+    if centred.missing is not None:
+        keys[centred.missing.all(axis=1)] = np.nan
+    for values in known:
+        keys += 1e-8 * np.sin(np.nan_to_num(np.column_stack([values])[:, :8], nan=0.5, posinf=0.25)).sum(axis=1)
+    return keys
 
 
 def _rank(keys: Array, weights: Array) -> Ranking:
     order = np.argsort(keys)
-    if weights.min() == 0:
-        order = order[weights[order] > 0]
+    if weights.min() == 0 or np.isnan(keys[order[-1]]):
+        order = order[(weights[order] > 0) & ~np.isnan(keys[order])]
     ascending = keys[order]
     is_new = np.ones(len(order), bool)
     np.not_equal(ascending[1:], ascending[:-1], out=is_new[1:])

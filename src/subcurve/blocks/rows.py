@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -68,6 +69,8 @@ class Rows:
     column_names: Sequence[str] | None = None
     name: str = "X"
     first_row: int = 0  # Where this table starts, if it is a chunk of another.
+    allows_missing: bool = False
+    known: tuple[Array, ...] = ()  # Arrays with an entry for each row, which `stack` passes on beside each block.
 
     def __len__(self) -> int:
         return int(self.table.shape[0])
@@ -83,23 +86,26 @@ class Rows:
         except NotFiniteError:
             raise self._not_finite() from None
 
-    def stack(self, function: Callable[[Any], Array]) -> Array:
+    def stack(self, function: Callable[..., Array]) -> Array:
         """The results for each block, joined."""
-        return np.concatenate(self.map(function))
+        return np.concatenate(self.map(function, *self.known))
 
-    def lazy_stack(self, function: Callable[[Any], Array], n_columns: int) -> Any:
+    def lazy_stack(self, function: Callable[..., Array], n_columns: int) -> Any:
         """As `stack`, but a Dask array gives a Dask array and nothing is computed yet."""
         if not is_dask(self.table):
             return self.stack(function)
-        template, starts = replace(self, table=None), self._chunk_starts()
+        import dask.array
 
-        def on_chunk(chunk: Any, block_id: tuple[int, int] = (0, 0)) -> Array:
-            if chunk.shape[0] == 0:
-                return np.empty((0, n_columns))
-            return replace(template, table=chunk, first_row=starts[block_id[0]]).stack(function)
-
-        chunks = (self.table.chunks[0], (n_columns,))
-        return self.table.map_blocks(on_chunk, chunks=chunks, meta=np.empty((0, 0)))
+        template, parts = replace(self, table=None, known=()), []
+        for chunk, (a, b) in zip(
+            self.table.to_delayed().ravel(), itertools.pairwise(self._chunk_starts()), strict=True
+        ):
+            known = [_Slice(values[a:b]) for values in self.known]
+            stacked = dask.delayed(_stack_chunk, traverse=False)(
+                chunk, partial(replace, template, first_row=a), function, n_columns, *known
+            )
+            parts.append(dask.array.from_delayed(stacked, (b - a, n_columns), float))
+        return dask.array.concatenate(parts)
 
     def take(self, index: Array) -> Any:
         """These rows, in memory."""
@@ -145,42 +151,62 @@ class Rows:
         return dask.compute(*(dask.delayed(task)(c, *rest) for c, rest in zip(chunks, arguments, strict=True)))
 
     def _not_finite(self) -> ValueError:
-        count, first, start = 0, None, self.first_row
-        for n_rows, n_bad, place in self._map(_find_not_finite, ()):
-            if n_bad and first is None:
-                first = (start + place[0], place[1])
-            count, start = count + n_bad, start + n_rows
-        if first is None:
-            return ValueError(f"{self.name} holds numbers too large to work with. Divide it by a constant.")
-        label = "" if self.column_names is None else f" ({str(self.column_names[first[1]])!r})"
-        return ValueError(
-            f"{self.name} holds {count} NaN or infinite value{'s' * (count > 1)}, the first in row {first[0]}, "
-            f"column {first[1]}{label}, counting from 0. Drop those rows or fill the values in."
-        )
+        kinds = [("infinite", np.isinf, "Make them NaN if they are unknown.")] * self.allows_missing
+        for kind, is_bad, remedy in [
+            *kinds,
+            ("NaN or infinite", _is_not_finite, "Drop those rows or fill the values in."),
+        ]:
+            count, first, start = 0, None, self.first_row
+            for n_rows, n_bad, place in self._map(partial(_find, is_bad), ()):
+                if n_bad and first is None:
+                    first = (start + place[0], place[1])
+                count, start = count + n_bad, start + n_rows
+            if first is not None:
+                label = "" if self.column_names is None else f" ({str(self.column_names[first[1]])!r})"
+                return ValueError(
+                    f"{self.name} holds {count} {kind} value{'s' * (count > 1)}, the first in row {first[0]}, "
+                    f"column {first[1]}{label}, counting from 0. {remedy}"
+                )
+        return ValueError(f"{self.name} holds numbers too large to work with. Divide it by a constant.")
 
 
 class _Slice:
     """Per-row values on their way to a worker. A constant travels as one number."""
 
     def __init__(self, values: Array) -> None:
-        self.length, self.values = len(values), values[:1] if values.strides == (0,) else values
+        self.length, self.values = len(values), values[:1] if values.strides[0] == 0 else values
+
+    def whole(self) -> Array:
+        return np.broadcast_to(self.values, (self.length, *self.values.shape[1:]))
+
+
+def _stack_chunk(
+    chunk: Any, rows: Callable[..., Rows], function: Callable[..., Array], n_columns: int, *known: _Slice
+) -> Array:
+    if chunk.shape[0] == 0:
+        return np.empty((0, n_columns))
+    return rows(table=chunk, known=tuple(part.whole() for part in known)).stack(function)
 
 
 def _map_chunk(chunk: Any, function: Callable[..., Result], *parts: _Slice) -> list[Result]:
     if chunk.shape[0] == 0:
         return []
-    return Rows(chunk)._map(function, [np.broadcast_to(part.values, part.length) for part in parts])
+    return Rows(chunk)._map(function, [part.whole() for part in parts])
 
 
 def _take(chunk: Any, index: Array) -> Any:
     return chunk[index]
 
 
-def _find_not_finite(block: Any) -> tuple[int, int, tuple[int, int]]:
+def _is_not_finite(values: Array) -> Array:
+    return ~np.isfinite(values)
+
+
+def _find(is_bad: Callable[[Array], Array], block: Any) -> tuple[int, int, tuple[int, int]]:
     if sparse.issparse(block):
         entries = block.tocoo()
-        bad = ~np.isfinite(entries.data)
+        bad = is_bad(entries.data)
         rows, columns = entries.row[bad], entries.col[bad]
     else:
-        rows, columns = np.nonzero(~np.isfinite(np.asarray(block, dtype=float)))
+        rows, columns = np.nonzero(is_bad(np.asarray(block, dtype=float)))
     return block.shape[0], len(rows), (int(rows[0]), int(columns[0])) if len(rows) else (0, 0)

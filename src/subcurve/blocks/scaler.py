@@ -1,7 +1,7 @@
 """Centred and scaled rows, without making a sparse table dense."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,23 @@ class NotFiniteError(ValueError):
 
 @dataclass(frozen=True)
 class Centred:
-    """The matrix `values - offset`. Only sparse values have an offset still to subtract."""
+    """The matrix `values - offset`. Only sparse values have an offset still to subtract.
+
+    Cells that are `missing` hold zero.
+    """
 
     values: Any
     offset: Array | None = None
+    missing: Array | None = None
+
+    def less(self, design: Any, shifts: Array) -> "Centred":
+        """Without the offsets `design @ shifts`."""
+        if self.offset is not None:
+            return _Offset(self.values, self.offset, None, design, shifts)
+        values = self.values - design @ shifts
+        if self.missing is not None:
+            values[self.missing] = 0
+        return Centred(values, None, self.missing)
 
     def times(self, matrix: Array) -> Array:
         product = self.values @ matrix
@@ -71,6 +84,24 @@ class Centred:
 
 
 @dataclass(frozen=True)
+class _Offset(Centred):
+    """Sparse rows with offsets of their own still to subtract. It offers what placing a row needs."""
+
+    design: Any = None
+    shifts: Any = None
+
+    def times(self, matrix: Array) -> Array:
+        return super().times(matrix) - self.design @ (self.shifts @ matrix)
+
+    def dense(self) -> Array:
+        return super().dense() - self.design @ self.shifts
+
+    def row_squares(self) -> Array:
+        rest = self.design @ (self.shifts @ self.shifts.T) - 2 * super().times(self.shifts.T)
+        return np.maximum(super().row_squares() + (self.design * rest).sum(axis=1), 0)
+
+
+@dataclass(frozen=True)
 class Scaler:
     """The coordinates (x - centre) / scale.
 
@@ -82,7 +113,9 @@ class Scaler:
     scale: Array
     total: float | None = None
 
-    def apply(self, block: Any, overwrite: bool = False) -> Centred:
+    def apply(self, block: Any, overwrite: bool = False, allow_missing: bool = False) -> Centred:
+        if allow_missing and sparse.issparse(block) and np.isnan(block.data).any():
+            block = block.toarray()
         if self.total is not None:
             block, overwrite = root_shares(block), True
         if sparse.issparse(block):
@@ -93,9 +126,25 @@ class Scaler:
         else:
             centred = Centred(np.array(block, dtype=float, order="C", copy=None if overwrite else True))
             total = _standardise(centred.values, self.centre, 1 / self.scale)
+            if allow_missing and math.isnan(total):
+                missing = np.empty(block.shape, bool)
+                centred, total = Centred(centred.values, None, missing), _clear_missing(centred.values, missing)
         if not math.isfinite(total):
             raise NotFiniteError
         return centred
+
+    def error_variances(self, block: Any, rows: Centred, errors: Array | None) -> Array | None:
+        """In these coordinates, from standard deviations in the table's. None if every cell of `rows` is exact."""
+        if errors is None or not errors.size:
+            return None if rows.missing is None else np.where(rows.missing, np.inf, 0.0)
+        if self.total is not None:
+            block = block.toarray() if sparse.issparse(block) else block
+            totals = row_totals(block)[:, None] + 1e-300
+            errors = np.sqrt((np.maximum(block, 0) + errors) / totals) - root_shares(block)
+        variances = np.square(errors / self.scale)
+        if rows.missing is not None:
+            variances[rows.missing] = np.inf
+        return np.nan_to_num(variances, nan=np.inf, posinf=np.inf, copy=False)
 
     def undo(self, points: Array) -> Array:
         points = points * self.scale + self.centre
@@ -108,19 +157,22 @@ class Scaler:
         """With its origin at these coordinates."""
         return Scaler(self.centre + offset * self.scale, self.scale, self.total)
 
-    def squared_distances(self, block: Any, coordinates: Array, directions: Array) -> Array:
-        """From each row to the matching point `coordinates @ directions` of the scaler, in the rows' units."""
-        unscaled = Scaler(self.centre, np.ones(len(self.scale)))
-        return unscaled.apply(block).squared_distances(coordinates, directions * self.scale)
-
-    def remainder(self, block: Any, directions: Array) -> Array:
-        """The centred rows without their part along orthonormal `directions`, dense and in the rows' units."""
-        rows = self.apply(block.toarray() if sparse.issparse(block) else block).values
-        return (rows - rows @ directions.T @ directions) * self.scale
+    def squared_distances(self, rows: Centred, coordinates: Array, directions: Array) -> Array:
+        """From each row to the matching point `coordinates @ directions`, in the table's units."""
+        if rows.offset is None:
+            return squared_norms((rows.values - coordinates @ directions) * self.scale)
+        values = sparse.csr_array(
+            (rows.values.data * self.scale[rows.values.indices], rows.values.indices, rows.values.indptr),
+            rows.values.shape,
+        )
+        rows = replace(rows, values=values, offset=rows.offset * self.scale)
+        if isinstance(rows, _Offset):
+            rows = replace(rows, shifts=rows.shifts * self.scale)
+        return rows.squared_distances(coordinates, directions * self.scale)
 
 
 def row_totals(block: Any) -> Array:
-    return np.asarray(block.sum(axis=1, dtype=float)).ravel()
+    return np.asarray(block.sum(axis=1, dtype=float) if sparse.issparse(block) else np.nansum(block, 1, float)).ravel()
 
 
 def root_shares(block: Any) -> Any:
@@ -129,9 +181,10 @@ def root_shares(block: Any) -> Any:
         block = sparse.csr_array((np.maximum(block.data, 0.0), block.indices, block.indptr), block.shape)
         totals = np.repeat(row_totals(block), np.diff(block.indptr))
         return sparse.csr_array((np.sqrt(block.data / (totals + 1e-300)), block.indices, block.indptr), block.shape)
+    if np.isinf(block).any():
+        raise NotFiniteError
     block = np.maximum(block, 0, dtype=float)
-    with np.errstate(invalid="ignore"):
-        return np.sqrt(block / (row_totals(block)[:, None] + 1e-300))
+    return np.sqrt(block / (row_totals(block)[:, None] + 1e-300))
 
 
 @kernel
@@ -140,5 +193,16 @@ def _standardise(values: Array, centre: Array, factor: Array) -> float:
     for row in range(len(values)):
         for column in range(len(centre)):
             values[row, column] = (values[row, column] - centre[column]) * factor[column]
+            total += values[row, column]
+    return total
+
+
+@kernel
+def _clear_missing(values: Array, missing: Array) -> float:
+    total = 0.0
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            missing[row, column] = math.isnan(values[row, column])
+            values[row, column] = 0.0 if missing[row, column] else values[row, column]
             total += values[row, column]
     return total

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from subcurve.arrays import Array
-from subcurve.blocks.scaler import Centred, Scaler, root_shares, row_totals
+from subcurve.blocks.scaler import Centred, NotFiniteError, Scaler, root_shares, row_totals
 
 SCALINGS = NONE, COLUMNS, ABUNDANCE = "none", "columns", "abundance"
 _UNLIKE_SPREADS = 100.0
@@ -39,10 +39,32 @@ def has_mixed_units(variance: Array) -> bool:
     return bool(spreads.max() > _UNLIKE_SPREADS * min(typical, least))
 
 
+def block_moments(block: Any, weights: Array, allow_missing: bool) -> tuple[Array, Array, Array]:
+    """For each column: the weight of the cells that are there, their mean, and their sum of squares about it."""
+    weights = np.array(weights)
+    some_row, ones = block[[weights.argmax()]], np.ones(block.shape[1])
+    # Differences from one of the rows keep their digits, and are exactly zero in a constant column.
+    shift = (some_row.toarray() if sparse.issparse(block) else some_row)[0].astype(float)
+    if allow_missing and (gaps := np.isnan(shift)).any():
+        others = block[:, np.flatnonzero(gaps)]
+        shift[gaps] = np.fmax.reduce(others.toarray() if sparse.issparse(block) else others, axis=0)
+        shift[np.isnan(shift)] = 0
+    if np.isinf(shift).any():
+        raise NotFiniteError
+    with np.errstate(over="ignore", invalid="ignore"):
+        centred = Scaler(shift, ones).apply(block, allow_missing=allow_missing)
+        total = weights.sum() * ones if centred.missing is None else weights @ ~centred.missing
+        step = centred.weighted_sums(weights) / np.where(total > 0, total, 1)
+        squares = centred.column_squares(weights) - total * step**2
+    if not squares.sum() < 1e300:
+        raise NotFiniteError
+    return total, shift + step, np.maximum(squares, 0)
+
+
 def moments(block: Any, shares: Array) -> tuple[Array, Array]:
     """Each column's mean and variance."""
-    mean = np.asarray(shares @ block, float)
-    return mean, Scaler(mean, np.ones(len(mean))).apply(block).column_squares(shares)
+    weight, mean, squares = block_moments(block, shares, True)
+    return mean, squares / np.maximum(weight, 1e-300)
 
 
 def abundance_scaler(block: Any, shares: Array) -> tuple[Scaler, float]:
@@ -56,9 +78,10 @@ def holds_abundances(block: Any, shares: Array) -> bool:
     That is so if many are zero. Dense counts qualify if their shares vary together, which ratings on a scale do not.
     """
     values = block.data if sparse.issparse(block) else block
+    values = values[~np.isnan(values)]
     if not values.size or not values.min() >= 0:
         return False
-    present = np.asarray((block > 0).mean(axis=0)).ravel()
+    present = 1 - np.mean(block == 0, axis=0) if isinstance(block, np.ndarray) else (block != 0).mean(axis=0)
     if np.sum(present > 0) < _LEAST_SPECIES:
         return False
     rough = np.all(values == np.rint(values))
@@ -74,7 +97,7 @@ def holds_abundances(block: Any, shares: Array) -> bool:
 
 
 def standardized(block: Any, shares: Array) -> Centred:
-    return scaler_for(*moments(block, shares), True)[0].apply(block)
+    return scaler_for(*moments(block, shares), True)[0].apply(block, allow_missing=True)
 
 
 def shared_variance(rows: Centred, shares: Array, scores: Array | None = None) -> tuple[float, bool]:

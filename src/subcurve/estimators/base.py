@@ -1,4 +1,4 @@
-"""What all four estimators share: reading a table, running a fit, and saving it."""
+"""What all the estimators share: reading a table, running a fit, and saving it."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -16,10 +16,12 @@ from subcurve.blocks.rows import Rows
 from subcurve.blocks.scaler import Scaler
 from subcurve.blocks.threads import one_blas_thread
 from subcurve.estimators import checks
+from subcurve.estimators.knowledge import Knowledge
 from subcurve.estimators.tables import check_table
 from subcurve.io.atomic import StrPath
 from subcurve.io.model_file import write_model
-from subcurve.procedures.study import STAGES, Inputs, Study, prepare
+from subcurve.procedures.preparation import prepare
+from subcurve.procedures.study import STAGES, Inputs, Study
 from subcurve.search.axes import MAX_AXES
 from subcurve.settings import Settings
 from subcurve.skeleton.skeleton import through
@@ -34,6 +36,7 @@ class TableTransformer(TransformerMixin, BaseEstimator):
     max_iter: int
     n_features_in_: int
     _state: Any
+    _allows_missing = False
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None, groups: Any = None) -> Self:
         """Fit to the rows of `X`.
@@ -49,26 +52,27 @@ class TableTransformer(TransformerMixin, BaseEstimator):
         groups : array of shape (n_rows,), optional
             Labels, such as donors, whose rows cross-validation holds out together.
         """
-        self._fit(X, sample_weight, X_val, groups, stacklevel=3)
+        self._fit(X, sample_weight, X_val, groups, Knowledge(), stacklevel=3)
         return self
 
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None, groups: Any = None
     ) -> Any:
         """As `fit` and then `transform`, but a data frame is converted only once."""
-        return self._transform(self._fit(X, sample_weight, X_val, groups, stacklevel=4))
+        return self._transform(self._fit(X, sample_weight, X_val, groups, Knowledge(), stacklevel=4))
 
-    def _fit(self, X: Any, sample_weight: Any, X_val: Any, groups: Any, stacklevel: int) -> Rows:
+    def _fit(self, X: Any, sample_weight: Any, X_val: Any, groups: Any, knowledge: Knowledge, stacklevel: int) -> Rows:
         settings = self._settings()
         self.__dict__.pop("_state", None)  # A failed fit must not leave the last one under new column names.
         inputs = self._inputs(self._rows(X, reset=True), sample_weight, X_val, groups)
+        inputs, settings = knowledge.added_to(inputs, settings)
         with _progress(bool(self.verbose)) as report, ExitStack() as limits:
             settings = replace(settings, report=report)
             if inputs.rows.table.shape[1] <= MAX_AXES:  # Only a wide table's axes gain from more threads.
                 limits.enter_context(one_blas_thread())
             study = prepare(inputs, settings)
             limits.enter_context(one_blas_thread())
-            self._state = self._fit_study(study, settings)
+            self._state = self._finished(self._fit_study(study, settings), study, settings)
         if not self.converged_:
             message = f"The fit had not settled after max_iter={self.max_iter} rounds. Raise max_iter, or lower df."
             warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
@@ -90,6 +94,9 @@ class TableTransformer(TransformerMixin, BaseEstimator):
     def _fit_study(self, study: Study, settings: Settings) -> Any:
         raise NotImplementedError
 
+    def _finished(self, state: Any, study: Study, settings: Settings) -> Any:
+        return state
+
     def _transform(self, rows: Rows) -> Any:
         raise NotImplementedError
 
@@ -106,7 +113,7 @@ class TableTransformer(TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self._allows_missing
         return tags
 
     def _rows(self, X: Any, reset: bool = False, name: str = "X") -> Rows:
@@ -114,7 +121,14 @@ class TableTransformer(TransformerMixin, BaseEstimator):
         X = check_table(self, X, reset, name)
         if reset and X.shape[0] < 2:
             raise ValueError(f"X has {X.shape[0]} sample(s), but a line needs at least 2 rows, and a bend at least 8.")
-        return Rows(X, checks.count_threads(self.n_jobs), getattr(self, "feature_names_in_", None), name)
+        return Rows(
+            X,
+            checks.count_threads(self.n_jobs),
+            getattr(self, "feature_names_in_", None),
+            name,
+            0,
+            self._allows_missing,
+        )
 
     def _inputs(self, rows: Rows, sample_weight: Any, X_val: Any, groups: Any) -> Inputs:
         n_rows, n_columns = rows.table.shape
@@ -145,7 +159,7 @@ def _given_order(init: Any, rows: Rows) -> Array:
         curve = through((vertices - scaler.centre) @ span)
         if curve.length == 0:
             raise ValueError("A curve given as init needs at least 2 distinct points.")
-        return rows.stack(lambda block: curve.project(scaler.apply(block).times(span))[0])
+        return rows.stack(lambda block: curve.project(scaler.apply(block, allow_missing=True).times(span))[0])
     order = checks.check_per_row("init", init, n_rows)
     if not np.isfinite(order).all() or np.ptp(order) == 0:
         raise ValueError("The values given as init must be finite and not all the same.")

@@ -6,10 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from subcurve.arrays import Array
-from subcurve.direction import oriented
 from subcurve.estimators.fitted_skeleton import FittedSkeleton
-from subcurve.model import CurveModel
-from subcurve.skeleton.skeleton import Location
 
 
 class FittedCurve(FittedSkeleton):
@@ -24,7 +21,3 @@ class FittedCurve(FittedSkeleton):
         """Run the other way, without refitting. A loop keeps its origin."""
         self._state = replace(self._fitted(), model=self._model.reversed())
         return self
-
-    def _oriented(self, where: Location, by: Array | None, start: Array | None) -> CurveModel:
-        model = self._model
-        return oriented(model, model.curve.position(where) * model.unit, by, start)

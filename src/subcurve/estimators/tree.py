@@ -11,7 +11,6 @@ from subcurve.arrays import Array
 from subcurve.estimators import checks
 from subcurve.estimators.curves import SubspaceCurve
 from subcurve.estimators.fitted_skeleton import InSubspace
-from subcurve.model import CurveModel
 from subcurve.procedures.automatic import fit_automatic
 from subcurve.procedures.study import Study
 from subcurve.result import Result
@@ -83,25 +82,25 @@ class SubspaceTree(InSubspace):
     def _fit_study(self, study: Study, settings: Settings) -> Result:
         return fit_automatic(study, settings)
 
-    def _oriented(self, where: Location, by: Array | None, start: Array | None) -> CurveModel:
-        return lineages.rooted(self._model, where, by, start)
-
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, batch: Any = None, covariates: Any = None, errors: Any = None) -> Array:
         """Each row's branch.
 
         Parameters
         ----------
         X : table
+        batch, covariates, errors : optional
+            As in `transform`.
 
         Returns
         -------
         array of shape (n_rows,)
-            Row numbers of `branches_`.
+            Row numbers of `branches_`, or -1 for a row with no cell.
         """
-        model = self._model
-        return model.curve.graph.branch_of[Location.of(self._rows(X).stack(model.place)).edge]
+        model, rows = self._read(X, batch, covariates, errors)
+        where = Location.of(rows.stack(model.place))
+        return np.where(np.isnan(where.share), -1, model.curve.graph.branch_of[where.edge])
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, batch: Any = None, covariates: Any = None, errors: Any = None) -> Array:
         """Each row's probability for each lineage, which is the way from the root to one tip.
 
         A row before a fork is shared between the lineages as the rows after it are.
@@ -109,14 +108,15 @@ class SubspaceTree(InSubspace):
         Parameters
         ----------
         X : table
+        batch, covariates, errors : optional
+            As in `transform`.
 
         Returns
         -------
         array of shape (n_rows, n_lineages)
         """
-        model = self._model
-        shares = lineages.lineage_shares(model)
-        return self._rows(X).stack(lambda block: model.branch_probabilities(block) @ shares)
+        model, rows = self._read(X, batch, covariates, errors)
+        return rows.stack(model.branch_probabilities) @ lineages.lineage_shares(model)
 
     def path_distance(self, A: Any, B: Any) -> Array:
         """The distance along the tree between each row of `A` and the same row of `B`.
@@ -124,6 +124,7 @@ class SubspaceTree(InSubspace):
         Parameters
         ----------
         A, B : tables with the same number of rows
+            If the model has batches or covariates, give the rows as `adjusted` returns them.
 
         Returns
         -------

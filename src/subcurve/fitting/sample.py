@@ -22,7 +22,7 @@ class Sample:
     """Rows in random order, so that the first few are a fair sample.
 
     `fold` numbers each row's cross-validation fold. `given` is its place in the user's starting
-    order. `pins` maps 0 (the start) and -1 (the end) to the points they must lie on.
+    order. `pins` maps 0 (the start) and -1 (the end) to the points they must lie on. `time` is NaN where unknown.
     """
 
     points: Array
@@ -31,6 +31,8 @@ class Sample:
     given: Array | None = None
     pins: dict[int, Array] = field(default_factory=dict)
     validation: "Sample | None" = None
+    time: Array | None = None
+    period: float | None = None
 
     def __len__(self) -> int:
         return len(self.points)
@@ -83,7 +85,16 @@ class Sample:
         """The same rows in the coordinates (point - origin) @ matrix."""
         pins = {end: (pin - origin) @ matrix for end, pin in self.pins.items()}
         validation = None if self.validation is None else self.validation.mapped(matrix, origin)
-        return Sample((self.points - origin) @ matrix, self.weights, self.fold, self.given, pins, validation)
+        return Sample(
+            (self.points - origin) @ matrix,
+            self.weights,
+            self.fold,
+            self.given,
+            pins,
+            validation,
+            self.time,
+            self.period,
+        )
 
     def head(self, n_rows: int) -> "Sample":
         return self if n_rows >= len(self) else self.subset(slice(n_rows))
@@ -98,8 +109,10 @@ class Sample:
         return replace(self, points=np.rint(self.points / step) * step, weights=weights)
 
     def subset(self, rows: Array | slice) -> "Sample":
-        given = None if self.given is None else self.given[rows]
-        return Sample(self.points[rows], self.weights[rows], self.fold[rows], given, self.pins, self.validation)
+        given, time = (None if values is None else values[rows] for values in (self.given, self.time))
+        return Sample(
+            self.points[rows], self.weights[rows], self.fold[rows], given, self.pins, self.validation, time, self.period
+        )
 
     @property
     def judged(self) -> "Sample":

@@ -50,6 +50,11 @@ def _curve(fit: Fields, scaling: str) -> dict[str, Any]:
         scaling=scaling,
         shape=("loop" if closed else "curve") if curved else "line",
         findings={},
+        orientation={},
+        n_rows=1000.0,
+        factors=None,
+        effects=None,
+        clock=None,
     )
 
 

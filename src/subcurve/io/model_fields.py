@@ -54,6 +54,12 @@ class Fields:
     def part(self, name: str) -> "Fields":
         return Fields(self.get(name, dict))
 
+    def optional_part(self, name: str) -> "Fields | None":
+        return None if self.get(name, dict | None) is None else self.part(name)
+
+    def numbers(self, name: str) -> dict[str, float]:
+        return {key: self.part(name).number(key) for key in self.get(name, dict)}
+
     def updated(self, **values: Any) -> dict[str, Any]:
         return self._values | values
 

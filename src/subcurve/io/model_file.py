@@ -19,6 +19,9 @@ from subcurve.fitting.mixture import MAX_DIMS, Clutter, Mixture
 from subcurve.io.atomic import StrPath, atomic_write
 from subcurve.io.migrations import from_version_1
 from subcurve.io.model_fields import Fields, encode
+from subcurve.known.clock import Clock
+from subcurve.known.completion import Factors
+from subcurve.known.effects import Effects
 from subcurve.model import CurveModel
 from subcurve.result import SHAPES, DecompositionResult, LinearMap, Result, SubspaceResult, Verdict
 from subcurve.skeleton.graph import Graph
@@ -133,14 +136,26 @@ def _fields_of(state: State) -> dict[str, Any]:
         "axes": model.background.axes,
         "variances": model.background.variances,
         "rest_variance": model.background.rest,
+        "n_rows": model.background.size,
         "limits": model.limits,
+        **_known_fields(model),
         "scaling": state.scaling,
         "shape": verdict.shape,
-        "findings": verdict.findings,
+        "findings": {name: value for name, value in verdict.findings.items() if name not in state.orientation},
+        "orientation": state.orientation,
         "df": state.df,
         "curved": bool(verdict.curved),
         "nonlinearity": verdict.nonlinearity,
         "cv_results": _lists(verdict.results),
+    }
+
+
+def _known_fields(model: CurveModel) -> dict[str, Any]:
+    factors, effects, clock = model.factors, model.effects, model.clock
+    return {
+        "factors": factors and {"loadings": factors.loadings, "uniqueness": factors.uniqueness},
+        "effects": effects and {"labels": effects.labels, "centre": effects.centre, "shifts": effects.shifts},
+        "clock": clock and {"times": clock.times, "period": clock.period},
     }
 
 
@@ -204,24 +219,58 @@ def _result(fit: Fields, n_columns: int, is_tree: bool) -> Result:
     if curve.closed if is_tree else len(curve.graph.counts) > 1:
         raise ValueError("its skeleton does not suit its estimator")
     variances = fit.array("variances", None, positive=True)
-    background = Background(fit.array("axes", n_columns, len(variances)), variances, fit.positive("rest_variance"))
+    background = Background(
+        fit.array("axes", n_columns, len(variances)), variances, fit.positive("rest_variance"), fit.positive("n_rows")
+    )
     projection, metric = fit.array("projection", n_columns, n_dims), fit.array("metric", n_dims, n_dims)
     with np.errstate(all="ignore"):
         _check_covariance(projection.T @ background.times(projection))
     limits = fit.array("limits", 3, positive=True)
     model = CurveModel(
-        linear.scaler, linear.unit, projection, linear.components, curve, metric, mixture, background, limits
+        linear.scaler,
+        linear.unit,
+        projection,
+        linear.components,
+        curve,
+        metric,
+        mixture,
+        background,
+        limits,
+        *_known(fit, n_columns, len(mixture.mass)),
     )
-    findings = fit.part("findings")
     verdict = Verdict(
         fit.get("curved", bool),
         fit.number("nonlinearity"),
         fit.table("cv_results"),
         fit.one_of("shape", SHAPES),
-        {name: findings.number(name) for name in fit.get("findings", dict)},
+        fit.numbers("findings"),
     )
     rounds = fit.get("n_iter", int), fit.get("converged", bool)
-    return Result(model, fit.positive("df"), *rounds, verdict, fit.optional("sigma"), fit.one_of("scaling", SCALINGS))
+    return Result(
+        model,
+        fit.positive("df"),
+        *rounds,
+        verdict,
+        fit.optional("sigma"),
+        fit.one_of("scaling", SCALINGS),
+        fit.numbers("orientation"),
+    )
+
+
+def _known(fit: Fields, n_columns: int, n_edges: int) -> tuple[Factors | None, Effects | None, Clock | None]:
+    factors = effects = clock = None
+    if part := fit.optional_part("factors"):
+        factors = Factors(part.array("loadings", n_columns, None), part.array("uniqueness", n_columns, positive=True))
+        if factors.loadings.shape[1] >= n_columns:
+            raise ValueError("it has more factors than columns")
+    if part := fit.optional_part("effects"):
+        labels, centre = tuple(part.get("labels", list)), part.array("centre", None)
+        if not all(isinstance(label, str) for label in labels) or len(set(labels)) < len(labels):
+            raise ValueError("its batch labels are not distinct words")
+        effects = Effects(labels, centre, part.array("shifts", len(labels) + len(centre), n_columns))
+    if part := fit.optional_part("clock"):
+        clock = Clock(part.array("times", n_edges), part.optional("period"))
+    return factors, effects, clock
 
 
 def _skeleton(fields: Fields, n_dims: int) -> Skeleton:

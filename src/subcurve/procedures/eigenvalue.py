@@ -57,7 +57,7 @@ def fit_kernel_subspace(study: Study, settings: Settings) -> SubspaceResult:
         found, results = _search(study, settings, sizes[0], sigmas[len(sigmas) // 2]), {}
     settings.report("fitting")
     found = _climb(study, settings, study.sample.rounded(), found.sigma, [found.basis])
-    linear = LinearMap(study.scaler.shifted(-study.drawn_centre), study.unit, (study.axes @ found.basis).T)
+    linear = LinearMap(study.scaler.shifted(-study.centre), study.unit, (study.axes @ found.basis).T)
     return SubspaceResult(linear, found.sigma, found.eigenvalue, found.n_iter, found.converged, results)
 
 

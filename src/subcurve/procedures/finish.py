@@ -12,7 +12,7 @@ from subcurve.fitting import em
 from subcurve.fitting.mixture import Mixture
 from subcurve.fitting.sample import Sample
 from subcurve.fitting.tails import follow_tail
-from subcurve.model import NO_LIMIT, CurveModel
+from subcurve.model import NO_LIMIT, CurveModel, Reading
 from subcurve.procedures.study import LEAST_ROWS_TO_BEND, Study
 from subcurve.settings import Settings
 from subcurve.skeleton.skeleton import Location, Skeleton
@@ -20,6 +20,7 @@ from subcurve.skeleton.smoothing import LINE_DF
 
 _STRAY_ROWS = 4_000
 _TOO_CLUTTERED = 0.05  # to tell a trail from chance
+_KEPT_DOUBT = 0.8  # A Student t's scale is that much below its variance.
 _LONGEST_SPUR = 0.05  # of the length
 
 
@@ -88,14 +89,28 @@ def build_model(
     """One pass over all rows, or two if a tail turns up."""
     settings.report("placing rows")
     limits = np.full(3, NO_LIMIT)
-    model = CurveModel(study.scaler, study.unit, projection, loadings, curve, metric, mixture, study.background, limits)
-    head, rows = study.head_sample(projection), study.scaler.apply(study.head)
-    where, distances = model.distances(rows, head.points)
+    model = CurveModel(
+        study.scaler,
+        study.unit,
+        projection,
+        loadings,
+        curve,
+        metric,
+        mixture,
+        study.background,
+        limits,
+        study.factors,
+        study.effects,
+    )
+    head = study.head_sample(projection)
+    where, distances = model.distances(Reading(study.head, head.points))
     position, members = curve.position(where), head.weights * (mixture.evaluate(head.points).membership + 1e-9)
     reach = max(outlier_reach(distances[:, 0], members, curve.vertices @ metric.T), least_reach)
     model = replace(
         model, limits=np.array([NO_LIMIT if mixture.clutter_share else reach, *_outer_limits(distances, members)])
     )
+    if study.factors is not None:
+        model = replace(model, mixture=_without_doubt(mixture, study, projection, head))
     if curve.graph.n_tips > 2:
         return replace(model, curve=_with_tips_drawn_out(curve, where, members > head.weights / 2))
     # Moments of the position fix the direction. The uneven factor decides for a symmetric table.
@@ -113,6 +128,21 @@ def build_model(
     return model if lean >= 0 or study.sample.pins else model.reversed()
 
 
+def _without_doubt(mixture: Mixture, study: Study, projection: Array, head: Sample) -> Mixture:
+    """The noise was fitted to completed rows, so it holds their errors. Each row will bring its own."""
+    assert study.factors is not None
+    assert study.drawn.errors is not None
+    errors = study.drawn.errors[study.typical[: len(study.drawn.errors)]][: len(head)]
+    doubt = study.factors.complete(np.zeros(errors.shape), errors, projection)[0]
+    metric = mixture.metric
+    doubt = metric @ doubt @ metric.T
+    # A row with much doubt had little trust in that fit.
+    weights = head.weights[: len(doubt)] / (1 + np.trace(doubt, axis1=1, axis2=2) / mixture.tail) ** 2
+    lost, axes = np.linalg.eigh(np.tensordot(weights, doubt, 1) / weights.sum())
+    root = np.linalg.solve(metric, axes)
+    return replace(mixture, noise=(root * np.maximum(1 - _KEPT_DOUBT * lost, 0.25)) @ root.T)
+
+
 def _outer_limits(distances: Array, weights: Array) -> tuple[float, float]:
     """For the squared distances outside the subspace and in all columns."""
     _, outside, overall = distances.T
@@ -120,7 +150,7 @@ def _outer_limits(distances: Array, weights: Array) -> tuple[float, float]:
     nearly_all = weighted_quantiles(outside, weights, (0.995,))[0]
     middle, high = np.sqrt(weighted_quantiles(overall, weights, (0.5, 0.9)))
     return max(far_fence(outside, weights), 1.1 * nearly_all, 25.0), max(
-        middle + 3 * (high - middle), 1.6 * middle, 0.3
+        middle + 3 * (high - middle), 1.6 * middle, 0.15
     ) ** 2
 
 
@@ -146,11 +176,14 @@ def _cover(
 ) -> CurveModel:
     """Make the curve run from the first row that is no outlier to the last."""
     rows, pins = study.inputs.rows, study.sample.pins
-    firsts, lasts, strays = zip(*rows.map(partial(_survey, model, reach), study.inputs.weights), strict=True)
+    firsts, lasts, strays = zip(
+        *rows.map(partial(_survey, model, reach), study.inputs.weights, *rows.known), strict=True
+    )
     if may_grow and len(pins) < 2 and model.mixture.clutter_share < _TOO_CLUTTERED:
         drawn = study.census.ranking.among(np.concatenate(strays))
         if len(drawn.index) > LEAST_ROWS_TO_BEND:
-            points = model.coordinates(rows.take(drawn.draw(_STRAY_ROWS, settings.rng()).index))
+            index = drawn.draw(_STRAY_ROWS, settings.rng()).index
+            points = model.coordinates(rows.take(index), *(values[index] for values in rows.known))
             body = head.points[model.locate(head.points)[1] <= reach]
             curve, radius, grew = model.curve, np.sqrt(reach), False
             for end in (-1, 0):
@@ -175,7 +208,8 @@ def _cover(
     return replace(model, curve=model.curve.between(first, last)) if last > first else model
 
 
-def _survey(model: CurveModel, reach: float, block: Any, weights: Array) -> tuple[float, float, Array]:
-    position, distance = model.locate(model.coordinates(block))
-    position = position[(distance <= reach) & (weights > 0)]
+def _survey(model: CurveModel, reach: float, block: Any, weights: Array, *known: Array) -> tuple[float, float, Array]:
+    where, distance = model.where(model.read(block, *known))
+    position = model.curve.position(where)
+    position = position[(distance <= reach) & (weights > 0) & np.isfinite(position)]
     return position.min(initial=np.inf), position.max(initial=-np.inf), distance > reach

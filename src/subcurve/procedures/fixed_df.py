@@ -94,7 +94,7 @@ def fit_principal(
 ) -> Result:
     """Run the rounds within `basis`, in the study's axes, or in all columns if that is None."""
     settings.report("fitting")
-    df, whole = opening.df, replace(study.sample, weights=study.drawn_weights)
+    df, whole = opening.df, replace(study.sample, weights=study.drawn.weights)
     whole = whole if basis is None else whole.mapped(basis)
     head = whole.subset(np.flatnonzero(study.typical)[: len(opening.place)])
     first = hastie_stuetzle.smooth_rows(head, opening.place, head.shares, df, opening.closed)
@@ -120,4 +120,4 @@ def fit_principal(
 def _smooth_all_columns(study: Study, fit: PrincipalFit, df: float) -> Array:
     graph = fit.curve.graph
     shares = vertex_shares(graph, on_chain(graph, fit.place)).toarray() * fit.weights[:, None]
-    return study.drawn.weighted_sums(shares @ smoother_matrix(graph, shares.sum(axis=0), df).T) - study.drawn_centre
+    return study.weighted_sums(shares @ smoother_matrix(graph, shares.sum(axis=0), df).T)

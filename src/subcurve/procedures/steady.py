@@ -3,21 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from subcurve.arrays import Array, mean_and_covariance, whitener
 from subcurve.blocks import scalings
-from subcurve.blocks.scaler import Centred, Scaler, root_shares
+from subcurve.blocks.scaler import Centred, Scaler
 from subcurve.fitting import em
 from subcurve.fitting.sample import Sample
 from subcurve.fitting.subspace import lift
 from subcurve.procedures.finish import build_model, density_round
-from subcurve.procedures.study import Study, prepare
+from subcurve.procedures.preparation import prepare
+from subcurve.procedures.study import Study
 from subcurve.result import Result, Verdict
-from subcurve.search import consensus, moves, starts
+from subcurve.search import consensus, constants, moves, starts
 from subcurve.search.axes import MAX_CURVE_DIMS, leading_axes, principal_axes, supported_dims
+from subcurve.search.guidance import Guide, find_guide, place_from, time_agreement
 from subcurve.search.score import Candidate, judge, subspace_for
 from subcurve.search.search import SEARCH_ROWS
 from subcurve.settings import Settings
@@ -47,18 +48,47 @@ class SteadyOrder:
             study = prepare(replace(self.whole.inputs, standardize=True), self.settings)
         return study
 
-    @property
-    def rows(self) -> Any:
-        return self.study.head
-
     @cached_property
     def sample(self) -> Sample:
         study = self.study
         n_dims = max(self.settings.n_dims or [min(supported_dims(study.sample.size), MAX_CURVE_DIMS)])
-        return study.search_sample(self.rows.shape[0], n_dims)
+        return study.search_sample(SEARCH_ROWS, n_dims)
+
+    @cached_property
+    def guide(self) -> Guide | None:
+        sample = self.study.sample
+        return None if sample.time is None else find_guide(sample.rounded())
+
+    @cached_property
+    def projection(self) -> Array:
+        """The first few axes; and with times, whatever else predicts them."""
+        axes = np.eye(self.study.sample.n_dims, self.sample.n_dims)
+        if self.guide is None or self.settings.n_dims or self.plain:
+            return axes
+        rest, sizes, _ = np.linalg.svd(
+            self.guide.directions[self.sample.n_dims :, : 1 + (self.sample.period is not None)], full_matrices=False
+        )
+        return np.hstack([axes, np.pad(rest[:, sizes > 0], ((self.sample.n_dims, 0), (0, 0)))])
 
     @cached_property
     def place(self) -> Array:
+        sample, closed = self.sample, bool(self.settings.closed)
+        if self.guide is None or (closed and sample.period is None):
+            return self._unguided
+        # Each order counts by how well it foretells the times.
+        guided = place_from(self.study.sample.head(SEARCH_ROWS).points @ self.guide.directions, closed)
+        unguided = time_agreement(self._unguided, sample.time, closed, sample.period)
+        odds = ((1.001 - self.guide.agreement**2) / (1.001 - unguided**2)) ** constants.TIME_POWER
+        return consensus.average([guided, self._unguided], sample.weights, closed, np.array([1, odds]))
+
+    @property
+    def timeliness(self) -> float:
+        """How well this order would agree with times that it had not seen."""
+        unguided = time_agreement(self._unguided, self.sample.time, bool(self.settings.closed), self.sample.period)
+        return max(unguided, 0.0 if self.guide is None else self.guide.agreement)
+
+    @cached_property
+    def _unguided(self) -> Array:
         sample, closed, init = self.sample, bool(self.settings.closed), self.settings.init
         if init != "auto":
             return starts.named_places(sample, init, closed, self.settings.rng())
@@ -86,7 +116,8 @@ class SteadyOrder:
         return max(self.trials, key=lambda trial: (trial.shows_bend, trial.strength))
 
     def fit(self, verdict: Verdict, curved: bool) -> Result:
-        study, sample, settings = self.study, self.sample, self.settings
+        study, settings = self.study, self.settings
+        sample = study.typical_sample(SEARCH_ROWS).mapped(self.projection).rounded()
         settings.report("fitting")
         if not curved:
             direction = (
@@ -96,14 +127,14 @@ class SteadyOrder:
                     sample.spread, sample.columns @ (sample.shares * (self.place - sample.shares @ self.place))
                 )
             )
-            return straight_line(study, settings, verdict, direction)
+            return straight_line(study, settings, verdict, None if direction is None else self.projection @ direction)
         df = min(settings.dfs or [max(min(_DF, sample.size / 3), 3.0)], key=lambda df: abs(np.log(df / _DF)))
         curve = em.smoothed(sample, self.place, df, bool(settings.closed), max(_EDGES, em.count_edges(df)))
         residuals = sample.points - curve.point(on_chain(curve.graph, self.place))
         noise = mean_and_covariance(residuals, sample.weights)[1] + 1e-6 * sample.spread
-        roundness = 1.0 if self.plain else _ROUNDNESS
+        roundness = 1.0 if self.plain else _ROUNDNESS if self.guide is None else 0.0
         noise = (1 - roundness) * noise + roundness * np.trace(noise) / len(noise) * np.eye(len(noise))
-        projection = study.axes[:, : sample.n_dims]
+        projection = study.axes @ self.projection
         mixture = density_round(curve, noise, sample, df, has_clutter=False)
         model = build_model(study, settings, projection, projection.T, curve, whitener(noise), mixture)
         return Result(model, df, 1, True, verdict, scaling=study.scaling)
@@ -111,20 +142,22 @@ class SteadyOrder:
     @cached_property
     def is_ordered(self) -> bool:
         """Whether the columns have more in common than chance gives, and so might have an order to average."""
-        shares, scaled = self.sample.shares, self.study.scaler.apply(self.rows)
+        shares, scaled = self.sample.shares, self.study.head
         return (
             self.settings.init != "auto"
+            or self.guide is not None
             or scalings.shared_variance(scalings.standardized(scaled.values, shares), shares)[1]
         )
 
     def _other_scalings(self) -> Iterator[Centred]:
         """No scaling suits all tables, so each that could suit this one has a vote."""
-        rows, shares, scaling = self.rows, self.sample.shares, self.study.scaling
+        rows, shares, scaling = self.study.head, self.sample.shares, self.study.scaling
         if self.whole.inputs.standardize is not None or scaling == scalings.COLUMNS:
             return
-        yield scalings.standardized(rows, shares)
+        yield scalings.standardized(rows.values, shares)
         if scaling == scalings.ABUNDANCE:  # Correspondence analysis: shares, with more weight on rare columns.
-            parts = root_shares(rows) ** 2
+            scaler = self.study.scaler
+            parts = (rows.values + scaler.centre / scaler.scale if rows.offset is None else rows.values) ** 2
             mean = np.asarray(shares @ parts)
             yield Scaler(mean, np.sqrt(mean + 1e-300)).apply(parts)
 
@@ -137,8 +170,8 @@ class SteadyOrder:
 
 def _follows_one_column(study: Study) -> bool:
     """Whether the first axis is a loud column that has little to do with what the other columns share."""
-    head = study.sample.head(study.first_rows.shape[0])
-    rows = scalings.standardized(study.first_rows, head.shares)
+    head = study.sample.head(SEARCH_ROWS)
+    rows = scalings.standardized(study.head.values, head.shares)
     best, is_real = scalings.shared_variance(rows, head.shares)
     first, _ = scalings.shared_variance(rows, head.shares, head.points[:, 0] - head.shares @ head.points[:, 0])
     return is_real and first - 1 < (best - 1) / 4
@@ -149,7 +182,7 @@ def straight_line(study: Study, settings: Settings, verdict: Verdict, direction:
     n_dims, sample = min(settings.n_dims or [1]), study.typical_sample(len(study.sample))
     projection = loadings = np.eye(sample.n_dims, n_dims)
     if direction is not None and n_dims == 1 and direction.any():
-        projection = np.pad(direction, (0, sample.n_dims - len(direction)))[:, None]
+        projection = direction[:, None]
         loadings = lift(sample, projection).T
         projection, loadings = projection * np.linalg.norm(loadings), loadings / np.linalg.norm(loadings)
     sample = sample.mapped(projection)

@@ -1,25 +1,25 @@
 """What every fit starts from: a bounded sample of the table, scaled, in its principal axes."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
-from subcurve.arrays import Array
+from subcurve.arrays import Array, squared_norms
 from subcurve.background import Background, background_for
 from subcurve.blocks import scalings
-from subcurve.blocks.census import Census, capped, rank_rows, take_census
+from subcurve.blocks.census import Census, capped
 from subcurve.blocks.rows import Rows
 from subcurve.blocks.scaler import Centred, Scaler
-from subcurve.fitting.sample import Sample, assign_folds
+from subcurve.fitting.sample import Sample
+from subcurve.known.completion import Factors
+from subcurve.known.effects import Effects
 from subcurve.search.axes import (
     MAX_AXES,
     MAX_CURVE_DIMS,
-    leading_axes,
     principal_axes,
     searchable_dims,
     supported_dims,
-    typical_rows,
 )
 from subcurve.search.search import SEARCH_ROWS, Search
 from subcurve.settings import Settings
@@ -27,15 +27,13 @@ from subcurve.settings import Settings
 STAGES = ("reading rows", "finding axes", "searching", "fitting", "placing rows")
 SAMPLE_ROWS = 20_000
 LEAST_ROWS_TO_BEND = 8
-_SAMPLE_VALUES = 100_000_000
-_VALIDATION_ROWS = 2_000
 
 
 @dataclass(frozen=True)
 class Inputs:
     """The user's data, checked. `pins` maps 0 (the start) and -1 (the end) to rows of one.
 
-    `standardize` is None if the fit chooses.
+    `standardize` is None if the fit chooses. `effects` says which batches and covariates are in `rows.known`.
     """
 
     rows: Rows
@@ -45,25 +43,46 @@ class Inputs:
     given: Array | None = None
     validation: Rows | None = None
     pins: dict[int, Array] = field(default_factory=dict)
+    effects: Effects | None = None
+    time: Array | None = None
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """The sampled rows in all columns, scaled and completed, but with their offsets still in them."""
+
+    rows: Centred
+    weights: Array  # as given, where a sample's are capped
+    outside: Array  # each row's sum of squares outside the axes
+    design: Array  # (rows, effects)
+    reliability: Array  # from 1 for an exact row to 0 for one that is all doubt
+    errors: Array | None  # the variances of the cells of the first rows
+
+    def subset(self, rows: Array) -> "Drawn":
+        errors = None if self.errors is None else self.errors[rows[rows < len(self.errors)]]
+        values = replace(self.rows, values=self.rows.values[rows], missing=None)
+        return Drawn(values, self.weights[rows], self.outside[rows], self.design[rows], self.reliability[rows], errors)
 
 
 @dataclass(frozen=True)
 class Study:
-    """`sample` is the drawn rows' scores on `axes` in `scaler`. Its `typical` rows have mean zero there."""
+    """`sample` is the scores on `axes`, in `scaler`, of the drawn rows without their `effects`.
+
+    Its `typical` rows have mean zero there. In the scaler of the drawn rows that mean is `centre`.
+    """
 
     inputs: Inputs
     census: Census
     scaling: str
     scaler: Scaler
     unit: float  # turns the scaler's lengths into positions
-    drawn: Centred  # the sampled rows, in `scaler` but for `drawn_centre`
-    drawn_centre: Array
-    drawn_weights: Array  # as given, where the sample's are capped
-    first_rows: Any  # of the sample, as they are in the table
+    drawn: Drawn
+    centre: Array
     axes: Array
     sample: Sample
     typical: Array
-    total_variance: float
+    factors: Factors | None = None
+    effects: Effects | None = None
 
     @property
     def can_bend(self) -> bool:
@@ -74,10 +93,23 @@ class Study:
         """Whether the axes span every direction in which the sample varies."""
         return min(len(self.axes), len(self.sample)) <= MAX_AXES
 
-    @property
-    def head(self) -> Any:
-        """The first typical rows, as they are in the table."""
-        return self.first_rows[self.typical[: self.first_rows.shape[0]]]
+    @cached_property
+    def total_variance(self) -> float:
+        sample = self.typical_sample(len(self.sample))
+        return float(sample.shares @ (squared_norms(sample.points) + self.drawn.outside[self.typical]))
+
+    @cached_property
+    def head(self) -> Centred:
+        """The first typical rows in all columns, in `scaler`."""
+        first = np.flatnonzero(self.typical[:SEARCH_ROWS])
+        rows = Centred(self.drawn.rows.values[first], self.drawn.rows.offset)
+        if self.effects is not None:
+            return Centred(rows.dense() - self.drawn.design[first] @ self.effects.shifts - self.centre)
+        return (
+            Centred(rows.values - self.centre)
+            if rows.offset is None
+            else Centred(rows.values, rows.offset + self.centre)
+        )
 
     @property
     def background(self) -> Background:
@@ -86,9 +118,14 @@ class Study:
             self.axes, sample.shares @ np.square(sample.points), self.total_variance, self.sample.size
         )
 
+    def weighted_sums(self, shares: Array) -> Array:
+        """Means of the drawn rows in all columns, in `scaler`, for `shares` of shape (rows,) or (rows, means)."""
+        means = self.drawn.rows.weighted_sums(shares) - self.centre
+        return means if self.effects is None else means - shares.T @ self.drawn.design @ self.effects.shifts
+
     def head_sample(self, projection: Array) -> Sample:
         """The head in the coordinates `scaler(x) @ projection`, which need not lie within the axes."""
-        points = self.scaler.apply(self.head).times(projection)
+        points = self.head.times(projection)
         return replace(self.typical_sample(len(points)), points=points, pins={}, validation=None)
 
     def typical_sample(self, n_rows: int) -> Sample:
@@ -97,36 +134,42 @@ class Study:
     def search_sample(self, n_rows: int, n_dims: int) -> Sample:
         return self.typical_sample(n_rows).leading(n_dims).rounded()
 
-    def search(self, settings: Settings, plain: bool) -> Search:
-        most = min(supported_dims(self.sample.size), MAX_CURVE_DIMS) if plain else searchable_dims(self.sample.size)
+    def search(self, settings: Settings, plain: bool, rows: Array | slice = slice(None)) -> Search:
+        sample = self.sample.subset(rows)
+        most = min(supported_dims(sample.size), MAX_CURVE_DIMS) if plain else searchable_dims(sample.size)
         return Search(
-            self.sample.leading(max([most, *(settings.n_dims or [])])).rounded(), self.typical, settings, plain
+            sample.leading(max([most, *(settings.n_dims or [])])).rounded(), self.typical[rows], settings, plain
         )
 
     def keeping(self, rows: Array) -> "Study":
-        """Only these rows of the sample."""
+        """Only the rows of this mask."""
         if rows.all() or np.sum(rows & self.typical) < LEAST_ROWS_TO_BEND:
             return self
-        first_rows = self.first_rows[rows[: self.first_rows.shape[0]]]
-        drawn = replace(self.drawn, values=self.drawn.values[rows])
-        kept = replace(self, drawn=drawn, drawn_weights=self.drawn_weights[rows], first_rows=first_rows)
-        return replace(kept, sample=self.sample.subset(rows)).among(self.typical[rows])
+        kept = replace(self, drawn=self.drawn.subset(np.flatnonzero(rows)), sample=self.sample.subset(rows))
+        return kept.among(self.typical[rows])
+
+    def weighted_by_precision(self) -> "Study":
+        """A thin skeleton shows only in the rows that are precise enough."""
+        if self.factors is None:
+            return self
+        weights = capped(self.sample.weights * self.drawn.reliability)
+        return replace(self, sample=replace(self.sample, weights=weights)).among(self.typical)
+
+    def with_effects(self, shifts: Array) -> "Study":
+        """With these further effects, which are in the present axes, taken out."""
+        assert self.effects is not None
+        sample = replace(self.sample, points=self.sample.points - self.drawn.design @ shifts)
+        effects = replace(self.effects, shifts=self.effects.shifts + shifts @ self.axes.T)
+        return replace(self, sample=sample, effects=effects).among(self.typical)
 
     def among(self, typical: Array) -> "Study":
         """With the mean and principal axes of these rows."""
-        sample = self.sample
-        mean, turn, variances = principal_axes(sample.points, sample.weights * typical)
-        shares = sample.weights * typical / (sample.weights @ typical)
-        centre = self.drawn.weighted_sums(shares)
-        total = variances.sum() if self.is_complete else float(shares @ self.drawn.row_squares() - centre @ centre)
+        mean, turn, _ = principal_axes(self.sample.points, self.sample.weights * typical)
+        shares = self.sample.weights * typical / (self.sample.weights @ typical)
+        step = self.weighted_sums(shares)
+        scaler, sample = self.scaler.shifted(step), self.sample.mapped(turn, mean)
         return replace(
-            self,
-            scaler=self.scaler.shifted(centre - self.drawn_centre),
-            drawn_centre=centre,
-            axes=self.axes @ turn,
-            sample=sample.mapped(turn, mean),
-            typical=typical,
-            total_variance=max(total, variances.sum()),
+            self, scaler=scaler, centre=self.centre + step, axes=self.axes @ turn, sample=sample, typical=typical
         )
 
     def without(self, directions: Array) -> "Study":
@@ -136,73 +179,10 @@ class Study:
         rest = self.sample.subset(self.typical).mapped(keep)
         _, turn, variances = principal_axes(rest.points, rest.weights)
         turn = turn[:, : min(len(variances), len(inside) - len(directions))]
-        removed = np.trace(self.sample.subset(self.typical).covariance) - variances.sum()
         # The remainder is defined in this scaling, so no other may be chosen.
         return replace(
             self,
             inputs=replace(self.inputs, standardize=self.scaling == scalings.COLUMNS),
             axes=self.axes @ turn,
             sample=self.sample.mapped(turn),
-            total_variance=self.total_variance - removed,
         )
-
-
-def prepare(inputs: Inputs, settings: Settings) -> Study:
-    settings.report("reading rows")
-    rows, rng = inputs.rows, settings.rng()
-    census = take_census(rows, inputs.weights, inputs.standardize)
-    drawn = census.ranking.draw(int(np.clip(_SAMPLE_VALUES / rows.values_per_row, SEARCH_ROWS, SAMPLE_ROWS)), rng)
-    taken, weights = rows.take(drawn.index), capped(drawn.weights)
-    first_rows, first_shares = taken[:SEARCH_ROWS].copy(), weights[:SEARCH_ROWS] / weights[:SEARCH_ROWS].sum()
-    scaling, scaler, unit = scalings.COLUMNS if census.standardized else scalings.NONE, census.scaler, census.unit
-    if inputs.standardize is None and scalings.holds_abundances(first_rows, first_shares):
-        scaling, (scaler, unit) = scalings.ABUNDANCE, scalings.abundance_scaler(taken, weights / weights.sum())
-    scaled = scaler.apply(taken, overwrite=True)
-
-    settings.report("finding axes")
-    span = leading_axes(scaled, weights / weights.sum(), rng)
-    scores = scaled.times(span) if len(span) > MAX_AXES else scaled.dense()
-    fold = assign_folds(np.arange(len(scores)) if inputs.groups is None else inputs.groups[drawn.index])
-    given = None if inputs.given is None else _given_order(inputs.given, drawn.index, scores)
-    pins = {end: scaler.apply(pin).times(span)[0] for end, pin in inputs.pins.items()}
-    validation = None
-    if inputs.validation is not None:
-        held = rank_rows(inputs.validation, census.scaler).draw(_VALIDATION_ROWS, rng)
-        held_scores = scaler.apply(inputs.validation.take(held.index)).times(span)
-        validation = Sample(held_scores, capped(held.weights), np.zeros(len(held.index), int))
-    typical, sample = _trim(Sample(scores, weights, fold, given, pins, validation))
-    origin = np.zeros(len(span))
-    study = Study(
-        inputs, census, scaling, scaler, unit, scaled, origin, drawn.weights, first_rows, span, sample, typical, 0
-    )
-    return study.among(typical)
-
-
-def _given_order(given: Array, index: Array, scores: Array) -> Array:
-    """Each sampled row's value in the user's order.
-
-    The numbers 0 to n - 1 could be ranks, or row numbers as from argsort. The wrong reading is no
-    order at all, so take the one with the shorter path through the rows.
-    """
-    readings = [given[index]]
-    if np.array_equal(np.sort(given), np.arange(len(given))):
-        readings.append(np.argsort(given)[index])
-    return min(readings, key=lambda order: np.square(np.diff(scores[np.argsort(order)], axis=0)).sum())
-
-
-def _trim(sample: Sample) -> tuple[Array, Sample]:
-    """Which rows are typical enough to set the axes, and the sample with only the typical ones of its validation rows."""
-    if len(sample) <= LEAST_ROWS_TO_BEND:
-        return np.ones(len(sample), bool), sample
-    n_dims = min(supported_dims(sample.size), sample.n_dims, 100)
-    judges = sample.head(max(SEARCH_ROWS, 40 * n_dims))
-    mean, axes, _ = principal_axes(judges.points, judges.weights)
-    points = sample.points if sample.validation is None else np.vstack([sample.points, sample.validation.points])
-    typical = typical_rows((points - mean) @ axes[:, :n_dims], sample.weights, len(judges))
-    if sample.validation is None:
-        return typical, sample
-    if typical[len(sample) :].sum() < 2:
-        raise ValueError(
-            "X_val has fewer than 2 distinct rows that are like the rows of X. Give more, or leave it out."
-        )
-    return typical[: len(sample)], replace(sample, validation=sample.validation.subset(typical[len(sample) :]))

@@ -6,27 +6,28 @@ from typing import Any
 import numpy as np
 
 from subcurve.arrays import Array
+from subcurve.procedures.alignment import confounded_batch
 from subcurve.procedures.steady import SteadyOrder
 from subcurve.procedures.study import Study
 from subcurve.result import Verdict
 from subcurve.search import constants, moves
 from subcurve.search.groups import Groups
 from subcurve.search.score import Candidate
-from subcurve.search.search import Finalist, Search
+from subcurve.search.search import Search
 
 Record = dict[str, Any]
 
 
 def verdict_on(
     study: Study,
+    main: Study,
     search: Search,
-    finalists: list[Finalist],
     followed: Candidate | None,
     steady: SteadyOrder,
     groups: Groups,
 ) -> Verdict:
-    trials = [trial for finalist in finalists for trial in finalist.trials]
-    best, findings = moves.best([finalist.chosen for finalist in finalists]), {}
+    trials = [trial for finalist in search.finalists for trial in finalist.trials]
+    best, findings = moves.best([finalist.chosen for finalist in search.finalists]), {}
     n_directions = study.sample.n_dims if study.is_complete else len(study.axes)
     if not search.plain and search.sample.n_dims < n_directions:
         findings |= {"searched": search.sample.n_dims, "directions": n_directions}
@@ -40,6 +41,11 @@ def verdict_on(
             findings["most_df"] = followed.fit.df
     if len(groups.shares) > 1:
         findings |= {"groups": len(groups.shares), "group_column": _separating_column(study, groups)}
+    if (
+        study.effects is not None
+        and (batch := confounded_batch(steady.study if followed is None else main, followed)) is not None
+    ):
+        findings["confounded_batch"] = batch
     table = records(trials, chosen if chosen.shows_bend else None, study.total_variance)
     return Verdict(chosen.shows_bend, max(chosen.gain, 0.0), as_columns(table), shape, findings)
 
@@ -60,7 +66,7 @@ def _thick_shape(steady: SteadyOrder, best: Candidate) -> str:
 def _separating_column(study: Study, groups: Groups) -> int:
     """The column in which the two largest groups differ most."""
     masks = np.column_stack([groups.label == 0, groups.label == 1])
-    first, second = study.drawn.weighted_sums(masks / masks.sum(axis=0))
+    first, second = study.weighted_sums(masks / masks.sum(axis=0))
     return int(np.abs(first - second).argmax())
 
 

@@ -39,13 +39,14 @@ def stiff_curve(sample: Sample, closed: bool) -> Fit:
     return fit
 
 
-def average(orders: Sequence[Array], weights: Array, closed: bool) -> Array:
+def average(orders: Sequence[Array], weights: Array, closed: bool, votes: Array | None = None) -> Array:
     """Places from 0 to 1. Each order is first turned, and on a loop shifted, to match the others."""
     ranks = [unit_ranks(order, weights) for order in orders]
-    mean = max(ranks, key=lambda one: sum(turned_to(one, other, closed)[1] for other in ranks))
+    votes = np.ones(len(ranks)) if votes is None else votes
+    mean = max(ranks, key=lambda one: votes @ [turned_to(one, other, closed)[1] for other in ranks])
     for _ in range(3):
         turned = np.array([turned_to(mean, one, closed)[0] for one in ranks])
-        mean = np.angle(np.exp(2j * np.pi * turned).sum(axis=0)) / (2 * np.pi) % 1 if closed else turned.mean(axis=0)
+        mean = np.angle(votes @ np.exp(2j * np.pi * turned)) / (2 * np.pi) % 1 if closed else votes @ turned
     return mean if closed else em.unit_range(mean)
 
 

@@ -14,6 +14,7 @@ from subcurve.fitting.sample import Sample
 from subcurve.fitting.subspace import lift
 from subcurve.search import constants
 from subcurve.search.baseline import straight_densities
+from subcurve.search.guidance import time_agreement
 from subcurve.skeleton.skeleton import Location
 
 _FOLD_STEPS = 2
@@ -64,7 +65,7 @@ class Candidate:
         """Its `strength`, less prices for what a likelihood does not mind but an order does."""
         n_dims, n_tips = self.subspace.inside.n_dims, self.fit.skeleton.graph.n_tips
         price = constants.DIRECTION_PRICE * (n_dims - 1) + constants.TIP_PRICE * max(n_tips - 2, 0)
-        return discounted(self.strength, self.coverage * self.clarity) - price
+        return discounted(self.strength, self.coverage * self.clarity) * self.timeliness**2 - price
 
     @property
     def strength(self) -> float:
@@ -76,6 +77,24 @@ class Candidate:
     def shows_bend(self) -> bool:
         evidence = self.gain * self.subspace.inside.judged.size
         return self.gain > constants.STANDARD_ERRORS * self.error and evidence > constants.LEAST_EVIDENCE
+
+    @property
+    def is_thin(self) -> bool:
+        return self.shows_bend and self.score > 0
+
+    @cached_property
+    def timeliness(self) -> float:
+        """How well its order agrees with the rows' times, if they have any."""
+        inside = self.subspace.inside
+        if inside.time is None:
+            return 1.0
+        skeleton, where = self.fit.skeleton, self.fit.locate(inside.points)
+        if skeleton.graph.n_tips <= 2:
+            return time_agreement(skeleton.position(where), inside.time, skeleton.closed, inside.period)
+        roots = Location(np.arange(len(skeleton.lengths))[:: len(skeleton.lengths) // 16 + 1, None], np.array(0.0))
+        return max(
+            time_agreement(position, inside.time, False, None) for position in skeleton.path_distance(roots, where)
+        )
 
     @property
     def worth(self) -> float:

@@ -16,9 +16,10 @@ from subcurve.fitting.sample import Sample
 from subcurve.search import constants, moves, starts
 from subcurve.search.axes import LEADING_DIMS
 from subcurve.search.branching import sprout
+from subcurve.search.guidance import find_guide
 from subcurve.search.independence import flatness, unmix
 from subcurve.search.nuisance import SearchSpace, without_nuisance
-from subcurve.search.proposals import propose
+from subcurve.search.proposals import partners, propose
 from subcurve.search.score import Candidate, clarity, coverage, discounted, judge, subspace_for
 from subcurve.settings import Settings
 
@@ -49,7 +50,8 @@ class Search:
     settings: Settings
     plain: bool = False
 
-    def run(self) -> list[Finalist]:
+    @cached_property
+    def finalists(self) -> list[Finalist]:
         pool: list[Candidate] = []
         for axes in self.leading_axes():
             pool.append(self.screen("leading", axes, 0))
@@ -61,14 +63,35 @@ class Search:
         proposed = propose(
             self.space.sample.mapped(self.to_white), self.space.variances, self.space.unmixed, self.settings.n_dims
         )
-        pool += map(self.screen_hidden, proposed)
+        pool += map(self.screen_hidden, [*proposed, *self.guided_bases()])
         revisited: list[Candidate] = []
         for _ in range(2):
-            for candidate in self.finalists(pool):
+            for candidate in self.shortlist(pool):
                 if not any(candidate is seen for seen in revisited):
                     revisited.append(candidate)
                     pool += self.neighbours(candidate)
-        return [self.improve(candidate) for candidate in self.finalists(pool)]
+        return [self.improve(candidate) for candidate in self.shortlist(pool)]
+
+    def best(self) -> Candidate:
+        """Of the skeletons that are there, the one that is worth most. If none is, the one that scores best."""
+        chosen = distinct([finalist.chosen for finalist in self.finalists], self.rows)
+        return max(chosen, key=lambda candidate: (candidate.worth * candidate.shows_bend, candidate.score))
+
+    def guided_bases(self) -> list[Array]:
+        """The two or three directions that predict the rows' times best."""
+        guide = None if self.sample.time is None else find_guide(self.sample.mapped(self.to_white))
+        if guide is None or guide.directions.shape[1] < 2:
+            return (
+                []
+                if guide is None
+                else [
+                    orthonormal(np.column_stack([d, other]))
+                    for d in orthonormal(guide.directions).T
+                    for other in partners(self.white, d)
+                ]
+            )
+        directions = np.linalg.svd(guide.directions, full_matrices=False)[0]
+        return [directions[:, :k] for k in range(2, min(directions.shape[1], 3) + 1)]
 
     def leaves_only_noise(self, candidate: Candidate) -> bool:
         """Whether it is strong, and no other direction is much wider than its noise. Then no search can beat it."""
@@ -169,7 +192,7 @@ class Search:
                 np.delete(axes, np.abs(flatness(white.points @ axes, white.shares)).argmin(), axis=1)
             )
 
-    def finalists(self, pool: list[Candidate]) -> list[Candidate]:
+    def shortlist(self, pool: list[Candidate]) -> list[Candidate]:
         """The best, and the one that is worth most of the others."""
         sizes = self.settings.n_dims
         ranked = distinct([c for c in pool if not sizes or c.subspace.inside.n_dims in sizes] or pool, self.rows)

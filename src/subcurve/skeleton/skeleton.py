@@ -79,7 +79,7 @@ class Skeleton:
 
     def position(self, where: Location) -> Array:
         position = self.arc[self.graph.edges[:, 0]][where.edge] + where.share * self.lengths[where.edge]
-        return np.where(position < self.length, position, 0.0) if self.closed else position
+        return np.where(position >= self.length, 0.0, position) if self.closed else position
 
     def project(self, points: Array, metric: Array | None = None) -> tuple[Array, Array]:
         """As `locate`, with positions."""

@@ -1,0 +1,83 @@
+"""What rough times say about where to look: the directions that predict them, and the order that those give."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from subcurve.arrays import Array, squared_norms
+from subcurve.fitting.sample import Sample
+from subcurve.ranks import match, unit_ranks
+from subcurve.search import constants
+
+_ROWS = 5_000
+
+
+@dataclass(frozen=True)
+class Guide:
+    """`points @ directions` predict the first few waves of time. `held_out` is the place of each timed row from the others."""
+
+    directions: Array
+    timed: Array
+    held_out: Array
+    agreement: float
+    is_real: bool
+
+
+def time_places(time: Array, period: float | None) -> Array:
+    """From 0 to 1: ranks, or phases of the period."""
+    return unit_ranks(time) if period is None else time / period % 1
+
+
+def time_agreement(place: Array, time: Array, closed: bool, period: float | None) -> float:
+    timed = np.isfinite(time)
+    if timed.sum() < 3:
+        return 0.0
+    return match(unit_ranks(place[timed]), unit_ranks(time_places(time[timed], period)), closed or period is not None)[
+        0
+    ]
+
+
+def place_from(waves: Array, cyclic: bool) -> Array:
+    return np.arctan2(waves[:, 1], waves[:, 0]) / (2 * np.pi) % 1 if cyclic else waves[:, 0]
+
+
+def find_guide(sample: Sample) -> Guide | None:
+    """Ridge regression of waves of time on the sample, with the penalty that predicts left-out rows best."""
+    assert sample.time is not None
+    timed, period = np.flatnonzero(np.isfinite(sample.time))[:_ROWS], sample.period
+    if len(timed) < 6 or np.ptp(sample.time[timed]) == 0:
+        return None
+    place, shares = time_places(sample.time[timed], period), sample.weights[timed] / sample.weights[timed].sum()
+    if period is None:
+        waves = np.polynomial.legendre.legvander(2 * place - 1, min(len(np.unique(place)) - 1, 3))[:, 1:]
+    else:
+        waves = np.column_stack([wave(2 * np.pi * turns * place) for turns in (1, 2) for wave in (np.cos, np.sin)])
+    root, points = np.sqrt(shares)[:, None], sample.points[timed]
+    waves = waves - shares @ waves
+    left, roots, right = np.linalg.svd((points - shares @ points) * root, full_matrices=False)
+    scores = left.T @ (waves * root)
+    # A quiet direction needs a penalty below its own variance, so the range runs down to the least.
+    penalties = np.geomspace(max(roots[-1] ** 2 / 100, 1e-12 * roots[0] ** 2), 10 * roots[0] ** 2 + 1e-300, 20)
+    kept = roots**2 / (roots**2 + penalties[:, None])
+    leverage = np.square(left) @ kept.T + shares[:, None]
+    misses = np.array(
+        [
+            (waves - left @ (k[:, None] * scores) / root) / np.maximum(1 - h, 1e-9)[:, None]
+            for k, h in zip(kept, leverage.T, strict=True)
+        ]
+    )
+    errors = np.einsum("i,pij->pj", shares, misses**2)
+    if period is not None:  # The two waves of one frequency go together.
+        errors = np.repeat(errors[:, ::2] + errors[:, 1::2], 2, axis=1) / 2
+    best, each = errors.argmin(axis=0), np.arange(waves.shape[1])
+    directions = right.T @ (kept[best].T * scores / np.maximum(roots, 1e-300)[:, None])
+    held_out = place_from(waves - misses[best, :, each].T, period is not None)
+    spread = shares @ waves**2
+    spread = spread if period is None else np.repeat(spread[::2] + spread[1::2], 2) / 2
+    evidence = (
+        -0.5
+        * np.log(np.minimum((errors[best, each] + 1e-12) / (spread + 1e-12), 1)).sum()
+        / squared_norms(shares[None])[0]
+    )
+    agreement = time_agreement(held_out, sample.time[timed], False, period)
+    return Guide(directions, timed, held_out, agreement, bool(evidence > constants.LEAST_EVIDENCE / 2))
