@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib import patheffects
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 
 from subcurve.arrays import Array
 
@@ -12,7 +13,18 @@ INK = "#1a1a1a"
 GREY = "#a6a6a6"
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442")
+# Further ones for many classes, from Paul Tol's muted scheme.
+_MORE = ("#332288", "#882255", "#999933", "#44aa99", "#aa4499", "#117733", "#cc6677")
 MARKERS = "os^DvP"
+
+
+def palette(count: int) -> list[str]:
+    colours = (*PALETTE[:-1], *_MORE, PALETTE[-1])  # Yellow comes last, since it hardly shows on white.
+    return [colours[number % len(colours)] for number in range(count)]
+
+
+def darker(colour: str) -> Array:
+    return 0.6 * np.array(to_rgb(colour))
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
@@ -43,14 +55,24 @@ def panels(ax: Any, n_rows: int, n_columns: int) -> Array:
     return grid
 
 
-def draw_line(ax: Axes, x: Any, y: Any) -> None:
-    """A line that shows against points of any colour."""
-    ax.plot(x, y, color=INK, linewidth=1.8, path_effects=[patheffects.withStroke(linewidth=3.6, foreground="white")])
+def draw_line(ax: Axes, x: Any, y: Any, colour: Any = INK, width: float = 1.0, **style: Any) -> None:
+    """A line thinner than a dot, so that rows which lie on it still show."""
+    halo = patheffects.withStroke(linewidth=width + 1, foreground="white", alpha=0.3)
+    ax.plot(x, y, color=colour, linewidth=width, path_effects=[halo], **style)
+
+
+def mark_start(ax: Axes, point: Array) -> None:
+    ax.plot(*point, marker="o", markersize=7, markerfacecolor="white", markeredgecolor=INK, markeredgewidth=1.4)
+
+
+def mark_tip(ax: Axes, point: Array, lineage: int, size: str = "medium") -> None:
+    halo = [patheffects.withStroke(linewidth=2.5, foreground="white")]
+    ax.annotate(str(lineage), tuple(point), ha="center", va="center", size=size, weight="bold", path_effects=halo)
 
 
 def dot_style(n_points: int, scale: float = 1.0) -> dict[str, Any]:
     """The more points, the smaller and fainter."""
-    area = scale * float(np.clip(500 / np.sqrt(n_points), 3, 30))
+    area = max(scale * min(600 / np.sqrt(n_points), 30), 4)
     return {"s": area, "alpha": 0.85 if n_points < 3_000 else 0.55, "linewidths": 0, "rasterized": n_points > 3_000}
 
 

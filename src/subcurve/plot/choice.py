@@ -8,6 +8,7 @@ import pandas as pd
 
 from subcurve.arrays import Array
 from subcurve.io.messages import not_found
+from subcurve.plot.smooths import Trends
 
 
 def choose_columns(merit: pd.Series, columns: Any, most: int) -> Array:
@@ -23,3 +24,12 @@ def choose_columns(merit: pd.Series, columns: Any, most: int) -> Array:
     if not 1 <= len(chosen) <= most:
         raise ValueError(f"This picture shows from 1 to {most} columns, but columns asks for {len(chosen)}.")
     return chosen
+
+
+def choose_trends(trends: Trends, columns: Any, most: int) -> Array:
+    """The best explained. On a tree the branches on which they peak take turns, or one lineage might supply them all."""
+    graph, explained = trends.graph, trends.explained
+    peaks = np.append(0, graph.branch_of)[trends.nodes.argmax(axis=0)]
+    turn = explained.groupby(peaks).rank(method="first", ascending=False)
+    # A column that hardly changes gets no turn, whatever else its branch lacks.
+    return choose_columns(explained - turn.where(explained >= explained.max() / 4, len(turn)), columns, most)

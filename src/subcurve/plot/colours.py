@@ -1,4 +1,4 @@
-"""Colour a sample of rows by their position or by a label."""
+"""A colour for each row, and the key that explains it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,108 +14,102 @@ from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
 
 from subcurve.arrays import Array
-from subcurve.blocks.rows import Rows
-from subcurve.diagnostics.tables import positions, sample_index
-from subcurve.estimators import checks
-from subcurve.model import CurveModel
-from subcurve.plot.canvas import GREY, MARKERS, PALETTE, dot_style, frame_bulk
+from subcurve.plot.canvas import GREY, MARKERS, dot_style, frame_bulk, palette
+from subcurve.plot.labels import MOST_CLASSES, as_numbers, class_names
 from subcurve.plot.text import add_legend, literal, with_fonts
+from subcurve.ranks import agreement
 
-MOST_POINTS = 20_000
-_MOST_CLASSES = 14
-_MOST_NUMERIC_CLASSES = 7
-_LEAST_PER_CLASS = 10
-# Darkened, or the start of a loop would be white on white.
-_CYCLIC = ListedColormap(0.85 * colormaps["twilight"](np.linspace(0, 1, 256))[:, :3], "loop")
+# Neither scale reaches black, which is for the line, or white, which is the page.
+ORDERED = ListedColormap(colormaps["viridis"](np.linspace(0.1, 0.97, 256)), "ordered")
+_TURN = 2 * np.pi * np.linspace(0, 1, 256)[:, None]
+CYCLIC = ListedColormap([0.56, 0.52, 0.54] + [0.38, 0.24, 0.38] * np.cos(_TURN + np.array([3.3, 2.0, 0.2])), "cyclic")
+_ONCE_ROUND = 0.6  # the least agreement with position at which a label counts as going round a loop
 
 
 @dataclass(frozen=True)
-class Dots:
-    """The rows `index` of a table, in drawing order. Their colours follow `scale`, or else `classes`."""
+class Colours:
+    """`rgba` has a row for each dot. The key is a bar for `scale`, or else a legend of `classes` in their `swatches`."""
 
-    index: Array
-    rows: Rows
-    position: Array
-    colours: Array
+    rgba: Array
     title: object
     scale: ScalarMappable | None = None
     classes: pd.Categorical | None = None
+    swatches: Any = ()
     dated: bool = False
 
     def draw(self, ax: Axes, x: Array, y: Array, size: float = 1.0) -> None:
+        """Dots with a missing coordinate are left out."""
+        seen = np.isfinite(x) & np.isfinite(y)
+        if not seen.any():
+            return
         # One collection in random order, so that no class hides another.
-        dots = ax.scatter(x, y, c=self.colours, **dot_style(len(x), size))
-        if self.classes is not None:
+        dots = ax.scatter(x[seen], y[seen], c=self.rgba[seen], **dot_style(int(seen.sum()), size))
+        if self.classes is not None and self.scale is None:
             styles = map(MarkerStyle, MARKERS)
             paths = [style.get_path().transformed(style.get_transform()) for style in styles]
-            dots.set_paths([paths[code % len(paths)] for code in self.classes.codes])
-        frame_bulk(ax, x, y)
+            dots.set_paths([paths[code % len(paths)] for code in self.classes.codes[seen]])
+        frame_bulk(ax, x[seen], y[seen])
 
-    def explain(self, ax: Axes) -> None:
-        """Put a colour bar or a legend beside `ax`."""
+    def explain(self, ax: Axes, room: bool = True) -> None:
+        """Put a colour bar or a legend beside `ax`. Without `room`, the layout sets no space aside for it."""
+        names = [] if self.classes is None else class_names(self.classes)
         if self.scale is not None:
             bar = ax.figure.colorbar(self.scale, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label=literal(self.title))
             if self.dated:
                 bar.locator = AutoDateLocator()
                 bar.formatter = ConciseDateFormatter(bar.locator)
+            elif names:
+                named = range(0, len(names), -(-len(names) // 10))
+                bar.set_ticks(named, labels=[literal(names[code]) for code in named])
             with_fonts(bar.ax)
         elif self.classes is not None:
-            names = self.classes.categories
-            keys = enumerate(_class_colours(len(names)))
+            keys = enumerate(self.swatches)
             handles = [Line2D([], [], color=c, marker=MARKERS[i % len(MARKERS)], linestyle="") for i, c in keys]
             if self.classes.isna().any():
                 handles.append(Line2D([], [], color=GREY, marker=MARKERS[-1], linestyle=""))
             add_legend(ax, handles, [*names, "other or none"][: len(handles)], self.title)
+        for key in (*ax.child_axes, ax.get_legend()):
+            if key is not None:
+                key.set_in_layout(room)
 
 
-def sample_dots(curve: CurveModel, rows: Rows, label: Any = None) -> Dots:
-    index, title = sample_index(rows, MOST_POINTS), getattr(label, "name", None) or None
-    label = None if label is None else read_label(label, len(rows))
-    if isinstance(label, pd.Categorical):  # A rare class must not be lost to sampling.
-        rare = [np.flatnonzero(label.codes == code)[:_LEAST_PER_CLASS] for code in range(len(label.categories))]
-        index = np.unique(np.concatenate([index, *rare]))
-    index = np.random.default_rng(0).permutation(index)
-    sample = Rows(rows.take(index))
-    position = positions(curve, sample)
-    if isinstance(label, pd.Categorical):
-        colours = to_rgba_array([*_class_colours(len(label.categories)), GREY])[label.codes[index]]
-        return Dots(index, sample, position, colours, title, classes=label[index])
-    if dated := label is not None and label.dtype.kind == "M":
-        label = date2num(label)
-    if label is None:
-        values, title = position, "position"
-        scale = ScalarMappable(Normalize(0, curve.length), _CYCLIC if curve.curve.closed else "viridis")
-    else:
-        values, title = label[index], title or "label"
-        scale = ScalarMappable(Normalize(np.nanmin(label), np.nanmax(label)), "viridis")
-    colours = np.where(np.isnan(values)[:, None], to_rgba(GREY), scale.to_rgba(values))
-    return Dots(index, sample, position, colours, title, scale, dated=dated)
+def by_number(values: Array, title: object, span: tuple[float, float], cyclic: bool, **key: Any) -> Colours:
+    scale = ScalarMappable(Normalize(*span), CYCLIC if cyclic else ORDERED)
+    return Colours(np.where(np.isnan(values)[:, None], to_rgba(GREY), scale.to_rgba(values)), title, scale, **key)
 
 
-def read_label(label: Any, n_rows: int) -> Any:
-    """Numbers or dates with many values as an array; anything else as its commonest classes, in their own order."""
-    values = pd.Series(checks.check_per_row("label", np.asarray(label, dtype=_label_dtype(label)), n_rows, False))
-    values = values.infer_objects()
-    if isinstance(getattr(label, "dtype", None), pd.CategoricalDtype):
-        classes = pd.Categorical(label)
-    elif values.dtype.kind in "fiu" and values.nunique() > _MOST_NUMERIC_CLASSES:
-        return values.where(np.isfinite(values)).to_numpy(float)
-    elif values.dtype.kind == "M" and values.nunique() > _MOST_NUMERIC_CLASSES:
-        return pd.DatetimeIndex(values).tz_localize(None).to_numpy()
-    else:
-        classes = pd.Categorical(values)
-        if classes.categories.dtype.kind == "f":  # Whole numbers with a gap among them arrive as floats.
-            classes = classes.rename_categories(lambda number: str(number).removesuffix(".0"))
-    counts = np.bincount(classes.codes + 1, minlength=len(classes.categories) + 1)[1:]
-    kept = np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(counts))])
-    return classes.set_categories(classes.categories[kept])
+def by_class(classes: pd.Categorical, title: object, swatches: Any) -> Colours:
+    return Colours(to_rgba_array([*swatches, GREY])[classes.codes], title, classes=classes, swatches=swatches)
 
 
-def _label_dtype(label: Any) -> Any:
-    """NumPy would turn a missing value in a list of text into the text "nan"."""
-    return object if isinstance(label, list | tuple) else None
+def by_label(label: Any, title: object, period: float | None, loop_position: Array | None) -> Colours:
+    """For what `read_label` gave. Its scale is cyclic if it has a `period`, or goes once round with `loop_position`."""
+    is_classes = isinstance(label, pd.Categorical)
+    if is_classes and not label.ordered:
+        return by_class(label, title, palette(len(label.categories)))
+    values = as_numbers(label)
+    if not np.isfinite(values).any():
+        raise ValueError("label has no value in any row that is drawn. Give another, or leave it out.")
+    cyclic = period is not None or (loop_position is not None and _goes_round(values, loop_position))
+    if is_classes and (count := len(label.categories)) <= MOST_CLASSES:
+        places = np.linspace(0, 1, count, endpoint=not cyclic)
+        if period is not None:
+            places = as_numbers(pd.Categorical(label.categories, label.categories, ordered=True)) / period % 1
+        return by_class(label, title, (CYCLIC if cyclic else ORDERED)(places))
+    title = title or "label"
+    if period is not None:
+        return by_number(values % period, title, (0, period), True)
+    if is_classes:
+        codes = np.where(label.codes < 0, np.nan, label.codes)
+        return by_number(codes, title, (0, count - (not cyclic)), cyclic, classes=label)
+    values = date2num(label) if (dated := label.dtype.kind == "M") else values
+    levels = np.unique(values[np.isfinite(values)])
+    # On a cycle, the last value lies one step before the first.
+    step = np.ptp(levels) / max(len(levels) - 1, 1)
+    return by_number(values, title, (levels[0], levels[-1] + step * cyclic), cyclic, dated=dated)
 
 
-def _class_colours(n_classes: int) -> list[str]:
-    """Seven colours and six markers make a different pair for each class."""
-    return [PALETTE[code % len(PALETTE)] for code in range(n_classes)]
+def _goes_round(values: Array, position: Array) -> bool:
+    """Two classes always would, and so would one."""
+    known = np.isfinite(values)
+    return len(np.unique(values[known])) > 2 and agreement(values[known], position[known], True) > _ONCE_ROUND

@@ -1,19 +1,23 @@
-"""Pictures of what the columns do along the curve."""
+"""Pictures of what the columns do along the curve or tree."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
-from subcurve.diagnostics.columns import smooth_columns
 from subcurve.diagnostics.plane import curve_plane
-from subcurve.diagnostics.tables import column_names, dense, fitted_model, model_rows, sample_index
-from subcurve.plot.canvas import PALETTE, axes, draw_line, panels
-from subcurve.plot.choice import choose_columns
-from subcurve.plot.colours import MOST_POINTS, sample_dots
+from subcurve.diagnostics.tables import column_names, fitted_model
+from subcurve.plot import canvas
+from subcurve.plot.canvas import GREY, INK, PALETTE, axes, draw_line, panels
+from subcurve.plot.choice import choose_columns, choose_trends
+from subcurve.plot.rows import axis_names
+from subcurve.plot.scene import Scene, scene_of
+from subcurve.plot.smooths import Trends, trends_of
+from subcurve.plot.strands import branch_vertices
 from subcurve.plot.text import add_legend, literal, with_fonts
 
 _MOST_BARS = 60
@@ -21,14 +25,32 @@ _MOST_TRENDS = 24
 _MOST_STRIPES = 2_000
 _MOST_NAMED_STRIPES = 60
 _MOST_BINS = 300
+_DIVERGING = colormaps["RdBu_r"].with_extremes(bad=GREY)
 
 
 def loadings(model: Any, *, columns: Any = 15, feature_names: Any = None, ax: Axes | None = None) -> Axes:
-    """Each column's weight in the curve's two leading principal axes, or in the direction of a straight fit.
+    """Each column's weight in the fit's two leading principal axes, or in the direction of a straight fit.
 
-    `columns` is how many of the heaviest columns to show, or their names or numbers.
+    Parameters
+    ----------
+    model, feature_names, ax
+        As for `curve`.
+    columns : int or sequence
+        How many of the heaviest columns to show, or their names or numbers.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from subcurve import SubspaceCurve, datasets
+    >>> model = SubspaceCurve().fit(datasets.make_curve("arc", 200, n_noise=2).X)
+    >>> sorted(name.get_text() for name in loadings(model, columns=2).get_yticklabels())
+    ['x0', 'x1']
     """
-    weights = curve_plane(fitted_model(model))[1][: model.n_dims_]
+    fitted = model._model
+    weights = curve_plane(fitted)[1][: model.n_dims_]
     names = column_names(Rows(weights, column_names=getattr(model, "feature_names_in_", None)), feature_names)
     chosen = choose_columns(pd.Series(np.sum(weights**2, axis=0), names), columns, _MOST_BARS)
     ax, places, height = axes(ax, (6.4, 1.6 + 0.22 * len(chosen))), np.arange(len(chosen)), 0.8 / len(weights)
@@ -40,7 +62,7 @@ def loadings(model: Any, *, columns: Any = 15, feature_names: Any = None, ax: Ax
     ax.set_yticks(places, [literal(name) for name in names[chosen]], size="small")
     ax.set(xlabel="weight", ylim=(len(chosen) - 0.5, -0.5))
     if len(bars) > 1:
-        add_legend(ax, bars, ["curve axis 1", "curve axis 2"])
+        add_legend(ax, bars, axis_names(fitted))
     return with_fonts(ax)
 
 
@@ -51,27 +73,53 @@ def trends(
     *,
     columns: Any = 6,
     label: Any = None,
+    period: float | None = None,
+    palette: Any = None,
     feature_names: Any = None,
+    batch: Any = None,
+    covariates: Any = None,
+    errors: Any = None,
     ax: Any = None,
 ) -> Array:
-    """Columns against position with their trends, one to a panel. Returns an array of axes, three across.
+    """Columns against position with their trends, one to a panel. On a tree, the trend forks into the lineages.
 
-    `values` is as for `diagnostics.trends`. `columns` is how many of the best explained columns to
-    show, or their names or numbers.
+    Parameters
+    ----------
+    model, X, label, period, palette, batch, covariates, errors
+        As for `curve`.
+    values : table with the rows of `X`, optional
+        What to show in place of `X`, such as all genes. It may be sparse.
+    columns : int or sequence
+        How many of the best explained columns to show, or their names or numbers.
+    feature_names : sequence of str, optional
+        Names for the columns of `values`, or else of `X`.
+    ax : matplotlib.axes.Axes or array of them, optional
+        One subplot to divide, or one for each panel.
+
+    Returns
+    -------
+    array of matplotlib.axes.Axes, three across
+
+    Examples
+    --------
+    >>> from subcurve import SubspaceCurve, datasets
+    >>> X = datasets.make_curve("arc", 200, n_noise=2).X
+    >>> trends(SubspaceCurve().fit(X), X, columns=["x0", "x1"]).shape
+    (1, 2)
     """
-    smooths = smooth_columns(model, X, values, feature_names=feature_names)
-    chosen = choose_columns(smooths.explained, columns, _MOST_TRENDS)
-    dots = sample_dots(fitted_model(model), model_rows(model, X), label)
-    points, n_across = _cells(smooths.rows, dots.index, chosen), min(len(chosen), 3)
+    scene = scene_of(model, X, batch, covariates, errors)
+    smooths, dots = trends_of(scene, values, feature_names), scene.dots(label, period, palette, by_lineage=True)
+    chosen = choose_trends(smooths, columns, _MOST_TRENDS)
+    points, n_across = smooths.cells(dots.index, chosen), min(len(chosen), 3)
     grid = panels(ax, -(-len(chosen) // n_across), n_across)
     for number, (panel, column) in enumerate(zip(grid.flat, chosen, strict=False)):
-        dots.draw(panel, dots.position, points[:, number], 0.5)
-        draw_line(panel, smooths.trends.index, smooths.trends.iloc[:, column])
+        dots.colours.draw(panel, dots.position, points[:, number], 0.5)
+        _draw_trend(panel, scene, smooths, column, coloured=label is None)
         name, share = smooths.explained.index[column], smooths.explained.iloc[column]
         panel.set_title(f"{literal(name)}\n{share:.0%} explained", size="small")
         panel.set_xlabel("position" if number + n_across >= len(chosen) else "")
-        if label is not None and number == n_across - 1:
-            dots.explain(panel)
+        if (label is not None or scene.branched) and number == n_across - 1:
+            dots.colours.explain(panel)
         with_fonts(panel)
     for panel in grid.flat[len(chosen) :]:
         panel.set_axis_off()
@@ -79,32 +127,97 @@ def trends(
 
 
 def heatmap(
-    model: Any, X: Any, values: Any = None, *, columns: Any = 30, feature_names: Any = None, ax: Axes | None = None
+    model: Any,
+    X: Any,
+    values: Any = None,
+    *,
+    columns: Any = 30,
+    label: Any = None,
+    period: float | None = None,
+    palette: Any = None,
+    feature_names: Any = None,
+    batch: Any = None,
+    covariates: Any = None,
+    errors: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Standardised columns, sorted by where they peak, with the rows in curve order. Arguments are as for `trends`.
+    """Standardised columns, sorted by where they peak, with the rows in order: on a tree, branch by branch.
 
-    Past 300 rows, neighbours in that order are averaged.
+    Past 300 rows, neighbours in that order are averaged. Missing cells are grey.
+
+    Parameters
+    ----------
+    model, X, values, columns, period, palette, feature_names, batch, covariates, errors
+        As for `trends`.
+    label : array of shape (n_rows,), optional
+        Values to show in a strip of colour along the top.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from subcurve import SubspaceCurve, datasets
+    >>> X = datasets.make_curve("arc", 200, n_noise=2).X
+    >>> heatmap(SubspaceCurve().fit(X), X).images[0].get_array().shape
+    (4, 200)
     """
-    smooths = smooth_columns(model, X, values, feature_names=feature_names)
-    chosen = choose_columns(smooths.explained, columns, _MOST_STRIPES)
-    chosen = chosen[np.argsort(smooths.trends.to_numpy()[:, chosen].argmax(axis=0), kind="stable")]
-    index = sample_index(Rows(smooths.position[:, None]), MOST_POINTS)
-    cells = _cells(smooths.rows, index[np.argsort(smooths.position[index])], chosen)
-    cells -= cells[0].copy()  # A constant column is then exactly zero.
-    cells = (cells - cells.mean(axis=0)) / np.where(cells.any(axis=0), cells.std(axis=0), 1)
-    image = np.array([part.mean(axis=0) for part in np.array_split(cells, min(len(cells), _MOST_BINS))]).T
+    scene = scene_of(model, X, batch, covariates, errors)
+    smooths, dots = trends_of(scene, values, feature_names), scene.dots(label, period, palette)
+    chosen = choose_trends(smooths, columns, _MOST_STRIPES)
+    chosen = chosen[np.argsort(smooths.nodes[:, chosen].argmax(axis=0), kind="stable")]
+    order = np.lexsort((dots.position, dots.branch))
+    cells = pd.DataFrame(smooths.cells(dots.index[order], chosen))
+    cells -= cells.min()  # A constant column is then exactly zero.
+    cells = (cells - cells.mean()) / cells.std(ddof=0).replace(0, 1)
+    image = cells.groupby(np.arange(len(order)) * min(len(order), _MOST_BINS) // len(order)).mean().T
 
     ax = axes(ax, (7.0, 1.6 + 0.16 * min(len(chosen), _MOST_NAMED_STRIPES)))
-    extent = (0, len(smooths.position), len(chosen) - 0.5, -0.5)
-    shown = ax.imshow(image, "RdBu_r", vmin=-2.5, vmax=2.5, aspect="auto", interpolation="nearest", extent=extent)
-    ax.figure.colorbar(shown, cax=ax.inset_axes((1.02, 0, 0.025, 1)), label="standard deviations", extend="both")
+    n_rows = int(np.isfinite(scene.position).sum())
+    style: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest"}
+    shown = ax.imshow(image, _DIVERGING, vmin=-2.5, vmax=2.5, extent=(0, n_rows, len(chosen) - 0.5, -0.5), **style)
+    if label is None:
+        bar = {"cax": ax.inset_axes((1.02, 0, 0.025, 1))}
+    else:
+        ax.imshow(dots.colours.rgba[None, order], extent=(0, n_rows, -0.7, -0.7 - max(len(chosen) / 25, 0.4)), **style)
+        ax.set_ylim(bottom=len(chosen) - 0.5)
+        dots.colours.explain(ax)
+        bar = {"ax": ax, "location": "bottom", "shrink": 0.4, "pad": 0.02}
+    ax.figure.colorbar(shown, label="standard deviations", extend="both", **bar)
     named = np.arange(0, len(chosen), -(-len(chosen) // _MOST_NAMED_STRIPES))
     ax.set_yticks(named, [literal(name) for name in smooths.explained.index[chosen[named]]], size="small")
-    ax.set_xlabel("rows in curve order")
-    ax.locator_params("x", nbins=6, integer=True)
-    ax.xaxis.set_major_formatter("{x:,.0f}")
+    if scene.branched:
+        _divide_branches(ax, model.branches_, np.bincount(dots.branch) * n_rows / len(order))
+    else:
+        ax.set_xlabel("rows in curve order")
+        ax.locator_params("x", nbins=6, integer=True)
+        ax.xaxis.set_major_formatter("{x:,.0f}")
     return with_fonts(ax)
 
 
-def _cells(rows: Rows, index: Array, columns: Array) -> Array:
-    return dense(Rows(rows.table[:, columns]).take(index))
+def _draw_trend(ax: Axes, scene: Scene, smooths: Trends, column: int, coloured: bool) -> None:
+    """A branch that ends a lineage carries its number, and its colour unless the colours stand for something else."""
+    lineages = scene.model.branches_["lineage"].to_numpy() if scene.branched else [-1]
+    swatches = canvas.palette(max(lineages) + 1)
+    for lineage, vertices in zip(lineages, branch_vertices(smooths.graph), strict=True):
+        x, y = smooths.position[vertices], smooths.nodes[vertices, column]
+        # Darker than the dots of its own colour, among which it runs.
+        draw_line(ax, x, y, canvas.darker(swatches[lineage]) if coloured and lineage >= 0 else INK)
+        if lineage >= 0:
+            canvas.mark_tip(ax, np.array([x[-1], y[-1]]), lineage, "small")
+
+
+def _divide_branches(ax: Axes, branches: pd.DataFrame, counts: Array) -> None:
+    """Name each stretch of rows by the lineages that pass through its branch. Their numbers are consecutive."""
+    first, last = branches["lineage"].to_numpy().copy(), branches["lineage"].to_numpy().copy()
+    for branch in np.flatnonzero(first < 0)[::-1]:  # Children come after their parent.
+        children = (branches["parent"] == branch).to_numpy()
+        first[branch], last[branch] = first[children].min(), last[children].max()
+    ends, held = np.cumsum(counts), np.flatnonzero(counts > counts.sum() / 50)
+    names = [str(first[branch]) if first[branch] == last[branch] else f"{first[branch]}-{last[branch]}" for branch in held]
+    ax.set_xticks((ends - counts / 2)[held], names, size="small")
+    ax.set_xlabel("rows in order along each branch, named by its lineages")
+    for end in ends[:-1]:
+        ax.axvline(end, color=INK, linewidth=0.8)

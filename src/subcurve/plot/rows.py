@@ -1,4 +1,4 @@
-"""Pictures of the rows round the curve."""
+"""Pictures of the rows round the curve or tree."""
 
 from typing import Any
 
@@ -9,19 +9,21 @@ from matplotlib.path import Path
 
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
-from subcurve.diagnostics.columns import N_NODES, TREND_DF, smooth_columns
 from subcurve.diagnostics.plane import curve_plane
 from subcurve.diagnostics.resampling import Bootstrap, band_limits
-from subcurve.diagnostics.tables import column_names, dense, fitted_model, model_rows, table_rows
+from subcurve.diagnostics.tables import column_names
 from subcurve.model import CurveModel
-from subcurve.plot.canvas import INK, PALETTE, axes, dot_style, draw_line, frame_bulk, panels
-from subcurve.plot.choice import choose_columns
-from subcurve.plot.colours import sample_dots
+from subcurve.plot.canvas import INK, PALETTE, axes, dot_style, draw_line, frame_bulk, mark_start, mark_tip, panels
+from subcurve.plot.choice import choose_trends
+from subcurve.plot.scene import scene_of
+from subcurve.plot.smooths import trends_of
+from subcurve.plot.strands import lineage_vertices, one_line
 from subcurve.plot.text import add_legend, literal, with_fonts
-from subcurve.skeleton.skeleton import Location
+from subcurve.skeleton.graph import Graph
 
 _MOST_PAIRED = 8
 _MEDIAN_BINS = 25
+_PATH_EDGES = 300
 _ROUNDING = 1e-12  # of a column's scale; an exact fit's rounding errors would look like a pattern
 
 
@@ -30,101 +32,176 @@ def curve(
     X: Any,
     *,
     label: Any = None,
+    period: float | None = None,
+    palette: Any = None,
     embedding: Any = None,
     band: Bootstrap | None = None,
     feature_names: Any = None,
+    batch: Any = None,
+    covariates: Any = None,
+    errors: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The rows and the curve, in the curve's two leading principal axes, or in the columns if there are two.
+    """The rows and the curve or tree, in its two leading principal axes, or in the columns if there are two.
+
+    A white dot marks the start or the root. The tips of a tree carry the numbers of their lineages.
 
     Parameters
     ----------
-    label : one value for each row to colour by, in place of position
-    embedding : (n_rows, 2) coordinates to draw in, such as a UMAP; the curve is then their trend
-    band : the result of `diagnostics.bootstrap` for this model
+    model : fitted SubspaceCurve, PrincipalCurve or SubspaceTree
+    X : table with the model's columns
+    label : array of shape (n_rows,), optional
+        Values to colour by, in place of position.
+    period : float, optional
+        The length of one cycle of `label`, such as 24, for a cyclic colour scale.
+    palette : dict, optional
+        A colour for each class of `label`.
+    embedding : table of shape (n_rows, 2), optional
+        Coordinates to draw in, such as a UMAP. The line is then their trend.
+    band : Bootstrap, optional
+        The result of `diagnostics.bootstrap` for this curve.
+    feature_names : sequence of str, optional
+        Names for the columns, in place of the table's own.
+    batch, covariates, errors : optional
+        As for `transform`. Rows are drawn without their offsets.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from subcurve import SubspaceCurve, datasets
+    >>> data = datasets.make_curve("arc", 200, n_noise=2)
+    >>> curve(SubspaceCurve().fit(data.X), data.X, label=data.position).get_xlabel()
+    'curve axis 1'
     """
-    fitted, rows = fitted_model(model), model_rows(model, X)
-    dots, names = sample_dots(fitted, rows, label), column_names(rows, feature_names)
+    scene = scene_of(model, X, batch, covariates, errors)
+    fitted, dots, names = model._model, scene.dots(label, period, palette), column_names(scene.rows, feature_names)
     if band is not None:
         _check_band(band, fitted, embedding)
-    to_scale = not model.standardize or len(names) > 2
+    in_columns = len(names) == 2 and model.scaling_ != "abundance"
     if embedding is not None:
-        given = table_rows(embedding, "embedding", len(rows))
-        if given.table.shape[1] != 2:
-            raise ValueError(f"embedding must have 2 columns; got {given.table.shape[1]}. Pass embedding[:, :2].")
-        df = float(np.clip(model.df_, TREND_DF, N_NODES / 2))
-        points, path = dense(given.take(dots.index)), smooth_columns(model, X, embedding, df).trends.to_numpy()
-        titles = ["embedding 1", "embedding 2"] if given.column_names is None else list(given.column_names)
+        if np.ndim(embedding) != 2 or np.shape(embedding)[1] != 2:
+            raise ValueError(f"embedding must have 2 columns; got shape {np.shape(embedding)}. Pass embedding[:, :2].")
+        trends = trends_of(scene, embedding, as_given=True)
+        points, graph, path = trends.cells(dots.index, np.arange(2)), trends.graph, trends.nodes
+        titles = ["embedding 1", "embedding 2"] if trends.rows.column_names is None else list(trends.explained.index)
     else:
-        if len(names) == 2:
+        if in_columns:
             view, origin, titles = np.diag(fitted.scaler.scale), fitted.scaler.centre, list(names)
         else:
             view, origin = curve_plane(fitted)[0] * fitted.unit, np.zeros(2)
-            titles = ["along the line", "across the line"] if model.n_dims_ == 1 else ["curve axis 1", "curve axis 2"]
+            titles = ["along the line", "across the line"] if model.n_dims_ == 1 else axis_names(fitted)
 
-        def seen(table: Rows) -> Array:
-            return table.stack(lambda block: fitted.scaler.apply(block).times(view)) + origin
+        def seen(table: Any) -> Array:
+            return Rows(table).stack(lambda block: fitted.scaler.apply(block).times(view)) + origin
 
-        points, path = seen(dots.rows), seen(Rows(_path(fitted)))
+        # Not by way of the columns: abundances cannot be negative there, which would bend the line.
+        even = fitted.curve.resampled(_PATH_EDGES)
+        points, graph = seen(scene.adjusted(dots.index)), even.graph
+        path = even.vertices[np.r_[0, graph.edges[:, 1]]] @ (fitted.loadings @ view) + origin
 
     ax = axes(ax)
-    dots.draw(ax, *points.T)
+    dots.colours.draw(ax, *points.T)
     if band is not None:
-        deviations = band.deviations @ (view / fitted.scaler.scale[:, None]).astype(np.float32)
-        _draw_band(ax, seen(Rows(band.curve.to_numpy())), deviations, band.level)
-    draw_line(ax, *path.T)
-    _mark_start(ax, path)
+        middle = band.curve.to_numpy()
+        _draw_band(ax, seen(middle), np.array([seen(middle + off) for off in band.deviations]) - seen(middle), band.level)
+    draw_line(ax, *one_line(graph, path).T, width=1.2)
+    _mark_ends(ax, graph, path)
     width, height = np.ptp(ax.get_xlim()), np.ptp(ax.get_ylim())
-    if to_scale and height / 3 < width < 4 * height:  # True angles, unless that would flatten the picture.
+    # True angles, unless the axes have different units or that would flatten the picture.
+    if not (in_columns and model.scaling_ == "columns") and height / 3 < width < 4 * height:
         ax.set_aspect("equal", adjustable="datalim" if ax.get_autoscale_on() else "box")
     ax.set(xlabel=literal(titles[0], 50), ylabel=literal(titles[1], 40))
-    dots.explain(ax)
+    dots.colours.explain(ax)
     return with_fonts(ax)
 
 
 def pairs(
-    model: Any, X: Any, *, columns: Any = 4, label: Any = None, feature_names: Any = None, ax: Any = None
+    model: Any,
+    X: Any,
+    values: Any = None,
+    *,
+    columns: Any = 4,
+    label: Any = None,
+    period: float | None = None,
+    palette: Any = None,
+    feature_names: Any = None,
+    batch: Any = None,
+    covariates: Any = None,
+    errors: Any = None,
+    ax: Any = None,
 ) -> Array:
-    """The rows and the curve in each pair of some original columns. Returns a square array of axes.
+    """The rows in each pair of some columns, with the line that the two columns' trends trace.
 
-    `columns` is how many of the best explained columns to show, or their names or numbers.
+    Parameters
+    ----------
+    model, X, values, columns, label, period, palette, feature_names, batch, covariates, errors, ax
+        As for `trends`.
+
+    Returns
+    -------
+    square array of matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from subcurve import SubspaceCurve, datasets
+    >>> X = datasets.make_curve("arc", 200, n_noise=2).X
+    >>> pairs(SubspaceCurve().fit(X), X, columns=3).shape
+    (2, 2)
     """
-    smooths = smooth_columns(model, X, feature_names=feature_names)
-    chosen, names = choose_columns(smooths.explained, columns, _MOST_PAIRED), smooths.explained.index
+    scene = scene_of(model, X, batch, covariates, errors)
+    trends, dots = trends_of(scene, values, feature_names), scene.dots(label, period, palette)
+    chosen, names = choose_trends(trends, columns, _MOST_PAIRED), trends.explained.index
     if len(chosen) < 2:
         raise ValueError("pairs needs at least 2 columns. For one, use trends.")
-    dots = sample_dots(fitted_model(model), smooths.rows, label)
-    points, path = dense(dots.rows.table[:, chosen]), _path(fitted_model(model))[:, chosen]
+    points, path = trends.cells(dots.index, chosen), one_line(trends.graph, trends.nodes[:, chosen])
     grid = panels(ax, len(chosen) - 1, len(chosen) - 1)
     for (row, column), panel in np.ndenumerate(grid):
         if column > row:
             panel.set_axis_off()
             continue
-        dots.draw(panel, points[:, column], points[:, row + 1], 0.5)
+        dots.colours.draw(panel, points[:, column], points[:, row + 1], 0.5)
         draw_line(panel, path[:, column], path[:, row + 1])
         panel.locator_params(nbins=4)
         panel.set_xlabel(literal(names[chosen[column]], 22) if row == len(grid) - 1 else "", size="small")
         panel.set_ylabel(literal(names[chosen[row + 1]], 20) if column == 0 else "", size="small")
     # Beside the whole grid's first panel there is room to spare, so the key should claim none.
-    dots.explain(grid[0, 0])
-    if len(grid) > 1:
-        for key in (*grid[0, 0].child_axes, grid[0, 0].get_legend()):
-            if key is not None:
-                key.set_in_layout(False)
+    dots.colours.explain(grid[0, 0], room=len(grid) == 1)
     for panel in grid.flat:
         with_fonts(panel)
     return grid
 
 
-def residuals(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
-    """Each row's distance from the curve, in all columns and their own units, against its position."""
-    fitted = fitted_model(model)
-    described = sample_dots(fitted, model_rows(model, X)).rows.stack(fitted.describe)
-    position, distance = fitted.curve.position(Location.of(described)) * fitted.unit, described[:, 2]
-    outlier = described[:, 3] < 0.5
-    distance = np.where(distance > _ROUNDING * fitted.scaler.scale.min(), distance, 0)
-    ax, style, outlier = axes(ax), dot_style(len(position)), outlier > 0
-    keys: dict[str, Any] = {"row": ax.scatter(position[~outlier], distance[~outlier], color=PALETTE[0], **style)}
+def residuals(
+    model: Any, X: Any, *, batch: Any = None, covariates: Any = None, errors: Any = None, ax: Axes | None = None
+) -> Axes:
+    """Each row's distance from the fit, in all columns and their own units, against its position.
+
+    Parameters
+    ----------
+    model, X, batch, covariates, errors, ax
+        As for `curve`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from subcurve import SubspaceCurve, datasets
+    >>> X = datasets.make_curve("arc", 200).X
+    >>> residuals(SubspaceCurve().fit(X), X).get_ylabel()
+    'distance from the fit'
+    """
+    scene = scene_of(model, X, batch, covariates, errors)
+    index, placed = scene.sample(), scene.placed
+    position, distance, outlier = placed.position[index], placed.distance[index], placed.outlier[index]
+    distance = np.where(distance > _ROUNDING * model._model.scaler.scale.min(), distance, 0)
+    ax, style = axes(ax), dot_style(len(position))
+    keys: dict[str, Any] = {"row": ax.scatter(position[~outlier], distance[~outlier], color=PALETTE[4], **style)}
     if outlier.any():
         style |= {"s": max(style["s"], 14), "alpha": 0.9}
         keys["outlier"] = ax.scatter(position[outlier], distance[outlier], color=PALETTE[5], marker="^", **style)
@@ -132,21 +209,25 @@ def residuals(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     draw_line(ax, *np.array([(np.median(position[rows]), np.median(distance[rows])) for rows in stretches]).T)
     keys["median"] = ax.lines[-1]
     frame_bulk(ax, position, distance)
-    ax.set(xlabel="position", ylabel="distance from the curve")
+    ax.set(xlabel="position", ylabel="distance from the fit")
     if distance.min() <= np.median(distance) / 2:  # In many columns no row is near, and zero would flatten the rest.
         ax.set_ylim(bottom=0)
     add_legend(ax, list(keys.values()), list(keys))
     return ax
 
 
-def _path(fitted: CurveModel) -> Array:
-    return fitted.point(np.linspace(0, fitted.length, 300))
+def axis_names(fitted: CurveModel) -> list[str]:
+    return [f"{'tree' if fitted.curve.graph.n_tips > 2 else 'curve'} axis {number}" for number in (1, 2)]
 
 
-def _mark_start(ax: Axes, path: Array) -> None:
-    """A dot at the start, and an arrowhead a little way along."""
-    ax.plot(*path[0], marker="o", markersize=8, markerfacecolor="white", markeredgecolor=INK, markeredgewidth=1.8)
-    arrow = {"arrowstyle": "-|>", "facecolor": INK, "edgecolor": "white", "linewidth": 0.6, "mutation_scale": 24}
+def _mark_ends(ax: Axes, graph: Graph, path: Array) -> None:
+    """A dot at the start; then the number of each lineage at its tip, or on a curve an arrowhead a little way along."""
+    mark_start(ax, path[0])
+    if len(graph.lineages) > 1:
+        for number, vertices in enumerate(lineage_vertices(graph)):
+            mark_tip(ax, path[vertices[-1]], number)
+        return
+    arrow = {"arrowstyle": "-|>", "facecolor": INK, "edgecolor": "white", "linewidth": 0.6, "mutation_scale": 18}
     ahead = len(path) // 12
     ax.annotate("", tuple(path[ahead + 1]), tuple(path[ahead]), arrowprops={**arrow, "shrinkA": 0, "shrinkB": 0})
 

@@ -18,6 +18,21 @@ def tuning(model: Any, *, ax: Axes | None = None) -> Axes:
 
     The score is the gain over the best model without a bend, give or take one standard error, or the
     reconstruction error for method="eigenvalue" and for a `KernelSubspace`.
+
+    Parameters
+    ----------
+    model : fitted SubspaceCurve, PrincipalCurve, SubspaceTree or KernelSubspace
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from subcurve import SubspaceCurve, datasets
+    >>> tuning(SubspaceCurve().fit(datasets.make_ellipse().X)).get_xlabel()
+    'degrees of freedom'
     """
     if not hasattr(model, "cv_results_"):
         fitted_model(model)
@@ -26,9 +41,10 @@ def tuning(model: Any, *, ax: Axes | None = None) -> Axes:
         return say(ax, "No candidates were compared in this fit.")
     by_gain = "nonlinearity" in results
     score = "nonlinearity" if by_gain else "error"
-    # Candidates can share a description, but each has its own run of rows and share of the variance.
-    keys = [key for key in ("source", "sigma", "n_dims", "closed", "variance_share") if key in results]
-    lines = [line.sort_values("df") for _, line in results.groupby(keys, sort=False)]
+    keys = [key for key in ("source", "sigma", "n_dims", "closed", "n_tips") if key in results]
+    # Candidates can share a description, but each has its own run of rows with no df twice.
+    keys_and_run = [*(results[key] for key in keys), results.groupby([*keys, "df"]).cumcount()]
+    lines = [line.sort_values("df") for _, line in results.groupby(keys_and_run, sort=False)]
     lines.sort(key=lambda line: (not line["chosen"].any(), -line[score].max() if by_gain else line[score].min()))
     handles: list[Any] = []
     for number, line in enumerate(lines[:_MOST_LINES]):
@@ -56,4 +72,6 @@ def tuning(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def _describe(candidate: pd.Series) -> str:
     origin = f"sigma {candidate['sigma']:.3g}" if "sigma" in candidate else candidate.get("source", "")
-    return f"{origin} {candidate['n_dims']}-D {'loop' if candidate['closed'] else 'open'}".strip()
+    n_tips = candidate.get("n_tips", 2)
+    shape = "loop" if candidate["closed"] else f"{n_tips} ends" if n_tips > 2 else "open"
+    return f"{origin} {candidate['n_dims']}-D {shape}".strip()
