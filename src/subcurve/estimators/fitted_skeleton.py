@@ -1,6 +1,7 @@
 """What a fitted curve or tree offers, however it was found."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from subcurve.blocks.rows import Rows
 from subcurve.estimators import checks
 from subcurve.estimators.base import TableTransformer
 from subcurve.estimators.projection import Projection
+from subcurve.geometry import has_plane, plane_points
 from subcurve.model import CurveModel
 from subcurve.result import Result
 from subcurve.skeleton.skeleton import Location
@@ -38,10 +40,12 @@ class FittedSkeleton(TableTransformer):
     def project(self, X: Any) -> Projection:
         """Each row's `position`, `point`, `distance`, `beyond_end` and `outlier`."""
         model = self._model
-        described = self._rows(X).stack(model.describe)
+        rows = self._rows(X)
+        described = rows.stack(model.describe)
         where, (distance, membership, size) = Location.of(described), np.array(described[:, 2:].T, order="C")
         position, beyond_end = model.curve.position(where) * model.unit, np.abs(where.share - 0.5) > 0.5 + 1e-7
-        return Projection(position, distance, beyond_end, membership < 0.5, membership, model, where, size)
+        in_plane = rows.stack(partial(plane_points, model)) if has_plane(model) else None
+        return Projection(position, distance, beyond_end, membership < 0.5, membership, model, where, size, in_plane)
 
     def position_interval(self, X: Any, level: float = 0.9) -> Array:
         """Lower and upper bounds, as (n_rows, 2), for the position that each row came from.

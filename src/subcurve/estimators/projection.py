@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from subcurve.arrays import Array
+from subcurve.geometry import leftward
 from subcurve.model import CurveModel
 from subcurve.skeleton.skeleton import Location
 
@@ -20,6 +21,7 @@ class Projection:
     beyond_end : the row lies past an end, on the curve's straight continuation
     membership : the probability that the row belongs to the curve, and is no clutter or foreign row
     outlier : `membership` is below a half
+    offset : for a curve in a plane, the signed distance from it, positive to the left as position rises
     """
 
     position: Array
@@ -30,8 +32,19 @@ class Projection:
     _model: CurveModel = field(repr=False)
     _where: Location = field(repr=False)
     _size: Array = field(repr=False)
+    _in_plane: Array | None = field(repr=False)
 
     @cached_property
     def point(self) -> Array:
         """Made on first use, since it is as large as the table and dense."""
         return self._model.point_at(self._where) * self._size[:, None]
+
+    @cached_property
+    def offset(self) -> Array:
+        """In the original units for a table of two columns; otherwise within the subspace, in those of position."""
+        if self._in_plane is None:
+            raise ValueError(
+                f"offset needs a curve in a plane, and this one is in {len(self._model.loadings)} dimension(s), "
+                "where it has no left or right. Use distance, or fit with n_dims=2."
+            )
+        return leftward(self._model, self._where, self._in_plane)
