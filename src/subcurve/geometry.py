@@ -13,7 +13,6 @@ from scipy.interpolate import BSpline
 
 from subcurve.arrays import Array, squared_norms
 from subcurve.model import CurveModel
-from subcurve.posterior import edge_places
 from subcurve.skeleton.skeleton import Location, Skeleton
 from subcurve.skeleton.smoothing import vertex_shares
 
@@ -59,8 +58,7 @@ class Geometry:
         """A few more than it takes to stay well inside the noise. Finer wiggles are chance, and would swamp a bend."""
         model, count = self.model, _LEAST_LOOP_PIECES if self.model.curve.closed else 1
         white = model.curve.at(self._grid / model.unit) @ model.mixture.metric.T
-        places = edge_places(model.mixture, model.curve, model.metric)[0]
-        noise = self._at_grid(model.curve.position(places) * model.unit, model.mixture.width)
+        noise = self._at_grid(model.midpoint_positions, model.mixture.width)
         while count < self._most_pieces:
             spline = self._through(white, count)
             miss = np.sqrt(squared_norms(_across(spline(self._grid) - white, _unit(spline(self._grid, 1))))) / noise
@@ -103,8 +101,7 @@ class Geometry:
 
     @cached_property
     def _log_width(self) -> BSpline:
-        model = self.model
-        position = model.curve.position(edge_places(model.mixture, model.curve, model.metric)[0]) * model.unit
+        model, position = self.model, self.model.midpoint_positions
         variance = self._variance_across(position) if len(model.loadings) > 1 else self._variance_off_a_line(position)
         return self._through(self._at_grid(position, 0.5 * np.log(np.maximum(variance, 1e-300))), _WIDTH_PIECES)
 
@@ -131,15 +128,9 @@ class Geometry:
         return np.sum([squared_norms(_across(move, tangent)) for move in moves], axis=0)
 
 
-def has_plane(model: CurveModel) -> bool:
-    return 2 in model.projection.shape
-
-
-def plane_points(model: CurveModel, block: Any) -> Array:
+def plane_points(model: CurveModel, block: Any, *known: Array) -> Array:
     """Rows in the plane of a table's two columns, or else of a subspace of two dimensions."""
-    if len(model.projection) == 2:
-        return model.scaler.undo(model.scaler.apply(block).dense())
-    return model.coordinates(block) * model.unit
+    return model.adjusted(block, *known) if len(model.projection) == 2 else model.coordinates(block, *known) * model.unit
 
 
 def leftward(model: CurveModel, where: Location, points: Array) -> Array:

@@ -1,10 +1,13 @@
 """What `project` says about each row."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+
+import numpy as np
 
 from subcurve.arrays import Array
-from subcurve.geometry import leftward
+from subcurve.blocks.rows import Rows
+from subcurve.geometry import leftward, plane_points
 from subcurve.model import CurveModel
 from subcurve.skeleton.skeleton import Location
 
@@ -48,3 +51,11 @@ class Projection:
                 "where it has no left or right. Use distance, or fit with n_dims=2."
             )
         return leftward(self._model, self._where, self._in_plane)
+
+
+def project_rows(model: CurveModel, rows: Rows) -> Projection:
+    described = rows.stack(model.describe)
+    where, (distance, membership, size) = Location.of(described), np.array(described[:, 2:].T, order="C")
+    position, beyond_end = model.curve.position(where) * model.unit, np.abs(where.share - 0.5) > 0.5 + 1e-7
+    in_plane = rows.stack(partial(plane_points, model)) if 2 in model.projection.shape else None
+    return Projection(position, distance, beyond_end, membership < 0.5, membership, model, where, size, in_plane)
