@@ -130,7 +130,9 @@ class Geometry:
 
 def plane_points(model: CurveModel, block: Any, *known: Array) -> Array:
     """Rows in the plane of a table's two columns, or else of a subspace of two dimensions."""
-    return model.adjusted(block, *known) if len(model.projection) == 2 else model.coordinates(block, *known) * model.unit
+    return (
+        model.adjusted(block, *known) if len(model.projection) == 2 else model.coordinates(block, *known) * model.unit
+    )
 
 
 def leftward(model: CurveModel, where: Location, points: Array) -> Array:

@@ -1,129 +1,191 @@
 """Each column's trend along the curve, and the share of its variance that the trend explains."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
-from subcurve.diagnostics.tables import column_names, dense, fitted_model, model_rows, positions, shifted, table_rows
-from subcurve.model import CurveModel
-from subcurve.skeleton.graph import chain
-from subcurve.skeleton.smoothing import LINE_DF, on_chain, smoother_matrix, vertex_shares
+from subcurve.blocks.threads import one_blas_thread
+from subcurve.diagnostics.places import N_NODES, Places, node_smoother, place_rows
+from subcurve.diagnostics.sums import Columns, whitening
+from subcurve.diagnostics.tables import column_names, table_rows
+from subcurve.skeleton.smoothing import LINE_DF
 
 TREND_DF = 12.0
-N_NODES = 100
-_ROWS_PER_DF = 4
 _LEAST_ROWS = 4
-_OVERHANG = 0.1  # of the length; rows farther past an end count as being here, or one would stretch the grid
-_STRETCH_VALUES = 10_000_000
+_MOST_COLUMNS = 100_000
 
 
 @dataclass(frozen=True)
 class Smooths:
-    """The columns of `rows`, smoothed against each row's `position`."""
+    """The columns of `rows`, smoothed against each row's `position`: their values at the grid's `nodes`."""
 
     rows: Rows
-    position: Array
-    trends: pd.DataFrame
+    places: Places
+    nodes: Array
     explained: pd.Series
+    total_explained: float
+
+    @property
+    def position(self) -> Array:
+        return self.places.position
+
+    @cached_property
+    def trends(self) -> pd.DataFrame:
+        grid, names = self.places.grid, self.explained.index
+        if len(grid.lineages) == 1:
+            return pd.DataFrame(self.nodes[grid.lineages[0]], pd.Index(grid.position, name="position"), names)
+        parts = [pd.DataFrame(self.nodes[on], grid.position[on], names) for on in grid.lineages]
+        return pd.concat(dict(enumerate(parts)), names=["lineage", "position"])
 
 
-def trends(model: Any, X: Any, values: Any = None, *, df: float = TREND_DF, feature_names: Any = None) -> pd.DataFrame:
-    """Each column's smooth against position, in its own units.
+def trends(
+    model: Any,
+    X: Any,
+    values: Any = None,
+    *,
+    df: float = TREND_DF,
+    feature_names: Any = None,
+    batch: Any = None,
+    covariates: Any = None,
+    errors: Any = None,
+) -> pd.DataFrame:
+    """Each column's smooth against position, in its own units. Missing cells are left out.
 
     Parameters
     ----------
-    model : fitted SubspaceCurve or PrincipalCurve
+    model : fitted SubspaceCurve, PrincipalCurve or SubspaceTree
     X : table with the model's columns, which gives each row its position
     values : table or column with the rows of `X`, optional
         What to smooth in place of `X`, such as all genes or a UMAP. It may be sparse.
-    df : degrees of freedom of the smooth, lowered to a quarter of the number of rows
+    df : float
+        Degrees of freedom of the smooth, lowered to a quarter of the number of rows. Each further tip of a
+        tree adds half as many.
     feature_names : names for the smoothed columns, in place of the table's own
+    batch, covariates, errors : optional
+        As given to `fit`. Each column's offsets for `batch` and `covariates` are removed, even if the fit had none.
 
     Returns
     -------
-    A frame indexed by evenly spaced positions. On a loop the last row repeats the first.
+    pandas.DataFrame
+        Indexed by evenly spaced positions, and for a tree by lineage first. On a loop the last row repeats the first.
+
+    Examples
+    --------
+    >>> from subcurve import SubspaceCurve, datasets
+    >>> X = datasets.make_curve("arc", 300, n_noise=2).X
+    >>> trends(SubspaceCurve().fit(X), X).shape
+    (100, 4)
     """
-    return smooth_columns(model, X, values, df, feature_names).trends
+    return smooth_columns(model, X, values, df, feature_names, batch, covariates, errors).trends
 
 
 def explained_variance(
-    model: Any, X: Any, values: Any = None, *, df: float = TREND_DF, feature_names: Any = None
+    model: Any,
+    X: Any,
+    values: Any = None,
+    *,
+    df: float = TREND_DF,
+    feature_names: Any = None,
+    batch: Any = None,
+    covariates: Any = None,
+    errors: Any = None,
 ) -> pd.Series:
-    """The share of each column's variance that its trend explains, from 0 to 1. Arguments are as for `trends`.
+    """The share of each column's variance that its trend explains, once any offsets are removed.
 
     Fits compare, because the smoother does not depend on the model's `df_`, and because the share is
-    adjusted for what that smoother would explain by chance. A constant column gets 0.
+    adjusted for what that smoother would explain by chance.
+
+    Parameters
+    ----------
+    model, X, values, df, feature_names, batch, covariates, errors
+        As for `trends`.
+
+    Returns
+    -------
+    pandas.Series
+        From 0 to 1; a constant column gets 0. `attrs["total"]` is the share of all columns together. For the
+        fitted columns it weighs each as the model's scaling does.
+
+    Examples
+    --------
+    >>> from subcurve import SubspaceCurve, datasets
+    >>> X = datasets.make_curve("arc", 300, n_noise=1, noise_scale=1).X
+    >>> shares = explained_variance(SubspaceCurve().fit(X), X)
+    >>> shares.round(1).tolist(), round(shares.attrs["total"], 1)
+    ([1.0, 1.0, 0.0], 0.5)
     """
-    return smooth_columns(model, X, values, df, feature_names).explained
+    return smooth_columns(model, X, values, df, feature_names, batch, covariates, errors).explained
 
 
-def smooth_columns(model: Any, X: Any, values: Any = None, df: float = TREND_DF, feature_names: Any = None) -> Smooths:
+def smooth_columns(
+    model: Any,
+    X: Any,
+    values: Any = None,
+    df: float = TREND_DF,
+    feature_names: Any = None,
+    batch: Any = None,
+    covariates: Any = None,
+    errors: Any = None,
+) -> Smooths:
+    check_df(df)
+    places = place_rows(model, X, batch, covariates, errors)
+    columns = chosen_columns(values, places)
+    return smoothed(places, columns, df, column_names(columns.rows, feature_names), is_own=values is None)
+
+
+def check_df(df: Any) -> None:
     if not isinstance(df, Real) or not LINE_DF <= df <= N_NODES / 2:
         raise ValueError(f"df must be a number from {LINE_DF:g} to {N_NODES / 2:g}; got {df!r}.")
-    curve, rows = fitted_model(model), model_rows(model, X)
-    position, closed = positions(curve, rows), curve.curve.closed
-    if len(rows) < 2 or np.ptp(position) == 0:
-        raise ValueError("All rows of X have one position, so there is no trend to follow. Give more rows.")
-    rows = rows if values is None else table_rows(values, "values", len(rows))
-    names = column_names(rows, feature_names)
-    start, end = _span(curve, position)
-    place = (position - start) / (end - start)
 
-    # Differences from one of the rows keep their digits, and are exactly zero in a constant column.
-    centre = dense(rows.take(np.zeros(1, int)))[0]
-    overlap, sums, squares = _summed(rows, place, centre, closed)
-    smoother = node_smoother(overlap.sum(axis=0), df, closed)
-    nodes = smoother @ sums
 
-    total = squares - sums.sum(axis=0) ** 2 / len(rows)
-    left = squares + np.einsum("ij,ij->j", nodes, overlap @ nodes - 2 * sums)
-    hat = smoother @ overlap
-    left_df = len(rows) - 2 * np.trace(hat) + np.sum(hat * hat.T)
-    defined = (total > 0) & (len(rows) >= _LEAST_ROWS)
-    unexplained = np.divide(left * (len(rows) - 1), total * left_df, out=np.ones(len(names)), where=defined)
-    explained = np.clip(1 - unexplained, 0, 1)
+def chosen_columns(values: Any, places: Places) -> Columns:
+    """Abundances that the model took as shares are followed as shares, of the total that its points have."""
+    rows = places.rows if values is None else table_rows(values, "values", len(places.position))
+    total = places.grid.model.scaler.total if values is None else None
+    return Columns(rows, places.used, np.arange(rows.table.shape[1]), total)
 
-    nodes = np.vstack([nodes, nodes[:1]]) if closed else nodes
-    grid = pd.Index(np.linspace(start, end, len(nodes)), name="position")
+
+def smoothed(places: Places, columns: Columns, df: float, names: pd.Index, is_own: bool) -> Smooths:
+    nodes, variances = np.full((places.grid.graph.n_vertices, len(names)), np.nan), np.zeros((2, len(names)))
+    with one_blas_thread():
+        for index, seen, part in columns.complete_parts(_MOST_COLUMNS):
+            nodes[:, index], variances[:, index] = _smooth(places if seen.all() else places.among(seen), part, df)
+    left, total = variances
+    explained = np.clip(1 - np.divide(left, total, out=np.ones(len(names)), where=total > 0), 0, 1)
+    weights = places.grid.model.scaler.scale**-2.0 if is_own else np.ones(len(names))
+    overall = float(np.clip(1 - weights @ left / (weights @ total), 0, 1)) if total.any() else 0.0
     shares = pd.Series(explained, names, name="explained_variance")
-    return Smooths(rows, position, pd.DataFrame(nodes + centre, grid, names), shares)
+    shares.attrs["total"] = overall
+    return Smooths(columns.rows, places, nodes, shares, overall)
 
 
-def node_shares(place: Array, closed: bool) -> Any:
-    """The sparse (rows, nodes) matrix that interpolates between nodes at each `place` from 0 to 1."""
-    return vertex_shares(chain(N_NODES, closed), on_chain(chain(N_NODES, closed), place))
+def _smooth(places: Places, columns: Columns, df: float) -> tuple[Array, Array]:
+    """Values at the nodes, fitted together with the offsets; and the variances left with and without that trend."""
+    design, n_nodes, n_rows = sparse.hstack([places.shares, places.offsets], "csr"), *places.shares.shape[::-1]
+    centre, sums, squares = columns.sums(design)
+    gram = (design.T @ design).toarray()
+    cross, offsets, least = gram[:n_nodes, n_nodes:], gram[n_nodes:, n_nodes:], 1e-7 * n_rows
+    counts = cross[:, 0]
+    is_spread = np.count_nonzero(counts) > 2
+    smoother = node_smoother(places.grid.graph, counts, df) if is_spread else np.full((n_nodes, n_nodes), 1 / n_rows)
 
+    # These two turn the sums into offsets, by regression on what the smoother leaves, and then into nodes.
+    root = whitening((offsets - cross.T @ smoother @ cross)[1:, 1:], least)
+    root = np.vstack([np.zeros((1, root.shape[1])), root])
+    to_offsets = root @ root.T @ np.hstack([-cross.T @ smoother, np.eye(len(offsets))])
+    solution = np.vstack([smoother @ (np.eye(n_nodes, len(gram)) - cross @ to_offsets), to_offsets])
+    fitted, hat, plain = solution @ sums, solution @ gram, whitening(offsets, least)
 
-def node_smoother(node_counts: Array, df: float, closed: bool) -> Array:
-    """The matrix that turns sums at the nodes into smooth values there."""
-    df = min(df, max(round(node_counts.sum()) / _ROWS_PER_DF, LINE_DF))
-    return smoother_matrix(chain(N_NODES, closed), node_counts, df)
-
-
-def _span(curve: CurveModel, position: Array) -> tuple[float, float]:
-    if curve.curve.closed:
-        return 0.0, curve.length
-    start, end = np.clip([position.min(), position.max()], -_OVERHANG * curve.length, (1 + _OVERHANG) * curve.length)
-    return (start, end) if start < end else (position.min(), position.max())
-
-
-def _summed(rows: Rows, place: Array, centre: Array, closed: bool) -> list[Array]:
-    """The sums of `_block_sums` over all rows, a stretch at a time: a wide block's sums are large."""
-    totals: list[Any] = [0, 0, 0]
-    step = max(_STRETCH_VALUES // len(centre), 1024)
-    for start in range(0, len(rows), step):
-        stretch = slice(start, start + step)
-        blocks = replace(rows, table=rows.table[stretch]).map(partial(_block_sums, centre, closed), place[stretch])
-        totals = [sum(parts) for parts in zip(totals, *blocks, strict=True)]
-    return totals
-
-
-def _block_sums(centre: Array, closed: bool, block: Any, place: Array) -> tuple[Array, Array, Array]:
-    shares, centred = node_shares(place, closed), shifted(block, centre)
-    return (shares.T @ shares).toarray(), centred.weighted_sums(shares), centred.column_squares(np.ones(len(place)))
+    left = squares + np.einsum("ij,ij->j", fitted, gram @ fitted - 2 * sums)
+    total = squares - np.square(plain.T @ sums[n_nodes:]).sum(axis=0)
+    left_df, total_df = n_rows - 2 * np.trace(hat) + np.sum(hat * hat.T), n_rows - plain.shape[1]
+    defined = (total > 1e-12 * squares) & (n_rows >= _LEAST_ROWS and min(left_df, total_df) > 0.5)
+    variances = np.array([left / max(left_df, 0.5), total / max(total_df, 0.5)]) * defined
+    return fitted[:n_nodes] + offsets[0] @ fitted[n_nodes:] / n_rows + centre, variances

@@ -8,10 +8,12 @@ import numpy as np
 
 from subcurve.arrays import Array
 from subcurve.blocks.scaler import Centred, Scaler
-from subcurve.diagnostics.columns import TREND_DF, node_shares, node_smoother
+from subcurve.diagnostics.columns import TREND_DF
+from subcurve.diagnostics.places import N_NODES, node_shares, node_smoother
 from subcurve.diagnostics.tables import shifted
 from subcurve.embeddings import embed
 from subcurve.search.axes import leading_axes, principal_axes
+from subcurve.skeleton.graph import chain
 
 _NOISE_FLOOR = 1e-6  # of a column's variance; without it an exact column has an unbounded likelihood
 _FACTOR_STEPS = 300
@@ -94,7 +96,7 @@ def embedding(name: str, split: Split) -> Scores:
     fitted, held = _embed(name, split.centred.times(split.axes), split.centred_held.times(split.axes), split.seed)
     ranks = np.sort(fitted), np.linspace(0, 1, len(fitted))
     shares, held_shares = (node_shares(np.interp(values, *ranks), False) for values in (fitted, held))
-    nodes = node_smoother(shares.sum(axis=0), TREND_DF, False) @ split.centred.weighted_sums(shares)
+    nodes = node_smoother(chain(N_NODES, False), shares.sum(axis=0), TREND_DF) @ split.centred.weighted_sums(shares)
     return Scores(split.centred_held.squared_distances(held_shares.toarray(), nodes))
 
 

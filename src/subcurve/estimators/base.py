@@ -73,7 +73,7 @@ class TableTransformer(TransformerMixin, BaseEstimator):
             study = prepare(inputs, settings)
             limits.enter_context(one_blas_thread())
             self._state = self._finished(self._fit_study(study, settings), study, settings)
-        if not self.converged_:
+        if stacklevel and not self.converged_:  # A level of 0 asks for no warning.
             message = f"The fit had not settled after max_iter={self.max_iter} rounds. Raise max_iter, or lower df."
             warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
         return inputs.rows

@@ -35,8 +35,8 @@ class Knowledge:
 
     def added_to(self, inputs: Inputs, settings: Settings) -> tuple[Inputs, Settings]:
         rows, effects = inputs.rows, None
-        codes, labels = _batches(self.batch, len(rows))
-        covariates = _covariates(self.covariates, len(rows))
+        codes, labels = batch_codes(self.batch, len(rows))
+        covariates = check_covariates(self.covariates, len(rows))
         if labels or covariates.shape[1]:
             if inputs.validation is not None:
                 raise ValueError("X_val has no batches or covariates, so it cannot be compared with X. Leave it out.")
@@ -52,7 +52,7 @@ class Knowledge:
         if effects is None and self.batch is self.covariates is self.errors is None:
             return model, rows
         fitted, n_covariates = ((), 0) if effects is None else (effects.labels, len(effects.centre))
-        (codes, labels), covariates = _batches(self.batch, n_rows), _covariates(self.covariates, n_rows)
+        (codes, labels), covariates = batch_codes(self.batch, n_rows), check_covariates(self.covariates, n_rows)
         if bool(labels) != bool(fitted):
             remedy = "with batches. Give batch for these rows too" if fitted else "without batches. Leave batch out"
             raise ValueError(f"The model was fitted {remedy}.")
@@ -94,7 +94,7 @@ class Knowledge:
         return replace(settings, closed=True, period=float(period))
 
 
-def _batches(batch: Any, n_rows: int) -> tuple[Array, list[str]]:
+def batch_codes(batch: Any, n_rows: int) -> tuple[Array, list[str]]:
     """Codes, and the labels as text in sorted order, so that neither depends on the order of the rows."""
     if batch is None:
         return np.broadcast_to(np.int32(0), n_rows), []
@@ -112,7 +112,7 @@ def _batches(batch: Any, n_rows: int) -> tuple[Array, list[str]]:
     return index.astype(np.int32)[codes], distinct.tolist()
 
 
-def _covariates(covariates: Any, n_rows: int) -> Array:
+def check_covariates(covariates: Any, n_rows: int) -> Array:
     if covariates is None:
         return np.zeros((n_rows, 0))
     try:

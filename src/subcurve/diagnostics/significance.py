@@ -1,0 +1,139 @@
+"""Test whether some regressors explain a column, judging by how well independent units of rows agree.
+
+The error is estimated from the units' own scores (a cluster-robust variance), so it holds for counts whose
+variance changes with their mean, for columns that are nearly all zero, and for donors who differ.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, stats
+
+from subcurve.arrays import Array
+from subcurve.diagnostics.sums import Columns, whitening
+
+_MOST_SCORES = 20_000_000
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """That `tested` adds nothing to `nuisance`. Both have a row for each used row, as have the `units`.
+
+    Of the directions in `tested` that `nuisance` leaves, the `most` strongest count, if their mean square is
+    above `least`. `doubt` is the covariance of a row of `tested` that comes from the noise in its position.
+    """
+
+    nuisance: sparse.csr_array
+    tested: Array
+    units: Array
+    doubt: Array | None = None
+    most: int | None = None
+    least: float = _ROUNDING
+
+
+class Outcome(NamedTuple):
+    """For each column. `slopes` is (regressors, columns); `explained` is a share of what the nuisance leaves."""
+
+    p_value: Array
+    explained: Array
+    slopes: Array
+
+
+def judge(hypothesis: Hypothesis, columns: Columns) -> Outcome:
+    """A column with too few rows or units to judge gets NaN."""
+    n_columns, n_tested = len(columns.index), hypothesis.tested.shape[1]
+    outcome = Outcome(np.full(n_columns, np.nan), np.zeros(n_columns), np.zeros((n_tested, n_columns)))
+    for index, seen, part in columns.complete_parts(_MOST_SCORES // ((hypothesis.units.max() + 1) * n_tested)):
+        if found := _judge_complete(hypothesis, seen, part):
+            for whole, values in zip(outcome, found, strict=True):
+                whole[..., index] = values
+    return outcome
+
+
+def q_values(p_values: Array) -> Array:
+    """Benjamini and Hochberg's, among the columns that could be tested."""
+    adjusted, tested = np.full(len(p_values), np.nan), ~np.isnan(p_values)
+    if tested.any():
+        adjusted[tested] = stats.false_discovery_control(p_values[tested])
+    return adjusted
+
+
+def _judge_complete(hypothesis: Hypothesis, seen: Array, columns: Columns) -> Outcome | None:
+    nuisance, tested, n_rows = hypothesis.nuisance[seen], hypothesis.tested[seen], int(seen.sum())
+    to_nuisance = whitening((nuisance.T @ nuisance).toarray(), _ROUNDING * n_rows)
+    tested = tested - nuisance @ (to_nuisance @ (to_nuisance.T @ (nuisance.T @ tested)))
+    to_tested = whitening(tested.T @ tested, hypothesis.least * n_rows)[:, : hypothesis.most]
+    tested, (n_nuisance, n_tested) = tested @ to_tested, (to_nuisance.shape[1], to_tested.shape[1])
+    spare = n_rows - n_nuisance - n_tested
+    if not n_tested or spare < 1:
+        return None
+
+    by_unit = _by_unit(tested, np.unique(hypothesis.units[seen], return_inverse=True)[1])
+    overlap = np.hstack([by_unit.T @ nuisance @ to_nuisance, by_unit.T @ tested])
+    overlap = overlap.reshape(-1, n_tested, n_nuisance + n_tested)
+    unbiasing, error_df = _small_sample_terms(overlap)
+    if error_df < 0.5:
+        return None
+    _, sums, squares = columns.sums(sparse.hstack([nuisance, by_unit], "csr"))
+    scores = sums[nuisance.shape[1] :].reshape(len(overlap), n_tested, -1)
+    effect, taken = scores.sum(axis=0), to_nuisance.T @ sums[: nuisance.shape[1]]
+    misses = unbiasing @ (scores - overlap @ np.vstack([taken, effect]))
+
+    credited = effect
+    if hypothesis.doubt is not None:
+        # A column that helps to place the rows pulls each towards where its own noise fits. That echo multiplies
+        # a chance effect by up to 1 / (1 - share), for the share of a regressor that is noise of position.
+        shares, directions = np.linalg.eigh(n_rows * to_tested.T @ hypothesis.doubt @ to_tested)
+        credited = np.clip(1 - shares, 0, 1)[:, None] * (directions.T @ effect)
+    total = squares - np.square(taken).sum(axis=0)
+    varies = total > 1e-12 * squares
+    left = (total - np.square(effect).sum(axis=0)) / spare
+    explained = np.clip(1 - left * (spare + n_tested) / np.where(varies, total, 1), 0, 1)
+    p_value = _box_test(credited, misses, error_df)
+    return Outcome(np.where(varies, p_value, 1.0), explained * varies, to_tested @ effect * varies)
+
+
+def _by_unit(tested: Array, units: Array) -> sparse.csr_array:
+    """The regressors once for each unit, zero outside its rows."""
+    n_rows, width = tested.shape
+    slots = units[:, None] * width + np.arange(width)
+    return sparse.csr_array((tested.ravel(), slots.ravel(), width * np.arange(n_rows + 1)), (n_rows, slots.max() + 1))
+
+
+def _small_sample_terms(overlap: Array) -> tuple[Array, float]:
+    """Each unit's matrix that makes up for what the fit took from its residuals, and the degrees of freedom.
+
+    Both are after Bell and McCaffrey. `overlap` holds, for each unit, the products of the tested regressors with
+    all regressors, the tested ones last.
+    """
+    n_tested = overlap.shape[1]
+    own, taken = overlap[..., -n_tested:], overlap @ overlap.mT
+    unbiasing = _power(own, 0.5) @ _power(own - taken, -0.5)
+    own, overlap = unbiasing @ own @ unbiasing.mT, unbiasing @ overlap
+    taken, stacked = overlap @ overlap.mT, overlap.reshape(-1, overlap.shape[2])
+    mean = np.einsum("gii->", own - taken)
+    if mean < 1e-6:
+        return unbiasing, 0.0
+    square = np.sum(own * own) - 2 * np.sum(own * taken) + np.sum(np.square(stacked.T @ stacked))
+    return unbiasing * np.sqrt(n_tested / mean), float(mean**2 / square)
+
+
+def _power(matrices: Array, power: float) -> Array:
+    values, vectors = np.linalg.eigh(matrices)
+    scales = np.where(values > _ROUNDING, np.maximum(values, _ROUNDING) ** power, 0)
+    return vectors * scales[:, None] @ vectors.mT
+
+
+def _box_test(effect: Array, misses: Array, error_df: float) -> Array:
+    """An F test with fewer degrees of freedom as far as the error lies in few directions (Huynh and Feldt)."""
+    n_tested, size = len(effect), np.sqrt(np.einsum("gij,gij->j", misses, misses)) + 1e-150
+    unit = np.ascontiguousarray((misses / size).T)
+    directions = 1 / np.maximum(np.square(unit @ unit.mT).sum(axis=(1, 2)), 1 / n_tested)
+    units = error_df / n_tested
+    if units > 2:
+        directions = ((units + 1) * directions - 2) / np.maximum(units - directions, 1e-9)
+    directions = np.clip(directions, 1, n_tested)
+    with np.errstate(over="ignore"):
+        return stats.f.sf(np.square(effect / size).sum(axis=0), directions, directions * units)
