@@ -14,7 +14,7 @@ from scipy.spatial.distance import pdist
 from support import arc
 
 from subcurve import KernelSubspace, PrincipalCurve, SubspaceCurve, datasets, diagnostics, plot
-from subcurve.plot import colours
+from subcurve.plot import scene
 from subcurve.plot.rows import _draw_band
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has feature names", "error:Glyph", "error::RuntimeWarning")
@@ -194,7 +194,7 @@ def test_numbers_and_dates_get_a_colour_bar(loop, label):
 
 
 def test_sampling_keeps_a_rare_class(loop, monkeypatch):
-    monkeypatch.setattr(colours, "MOST_POINTS", 20)
+    monkeypatch.setattr(scene, "MOST_POINTS", 20)
     ax = plot.curve(*loop, label=["common"] * 199 + ["rare"], ax=blank())
     assert len(dots(ax)) < 40
     assert len(np.unique(ax.collections[0].get_facecolors(), axis=0)) == 2

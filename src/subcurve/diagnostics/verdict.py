@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subcurve.estimators.fitted_skeleton import FittedSkeleton
+from subcurve.diagnostics.tables import fitted_skeleton
+from subcurve.direction import POOR_AGREEMENT
 from subcurve.estimators.tree import SubspaceTree
 from subcurve.io.messages import counted, quoted
 from subcurve.skeleton.smoothing import LINE_DF
 
 WEAK_SUPPORT = 0.7
-POOR_AGREEMENT = 0.5
 _GRADES = ((8, "strong"), (4, "moderate"), (-np.inf, "weak"))  # by the least gain, in standard errors
 _SCALINGS = {
     "none": "The columns were used in their own units.",
@@ -42,11 +42,7 @@ def describe_fit(model: Any, feature_names: Any = None) -> str:
     >>> describe_fit(SubspaceCurve().fit(datasets.make_curve("ellipse", 200).X)).partition(". ")[0]
     'The rows follow a closed loop'
     """
-    if not isinstance(model, FittedSkeleton):
-        raise TypeError(
-            f"model must be a fitted SubspaceCurve, PrincipalCurve or SubspaceTree; got {type(model).__name__}. "
-            "Pass the last step of a Pipeline, or one of a CurveDecomposition's curves_."
-        )
+    fitted_skeleton(model)
     findings, results = model._fitted().judged.findings, pd.DataFrame(model.cv_results_)
     names = getattr(model, "feature_names_in_", None) if feature_names is None else feature_names
     if names is not None and np.shape(names) != (model.n_features_in_,):
@@ -205,7 +201,7 @@ def _findings(model: Any, found: dict[str, float], names: Any) -> Iterator[str]:
             "known times (time=, --time), would settle it."
         )
     if "orient_agreement" in found:
-        agreement = abs(found["orient_agreement"])
+        agreement = found["orient_agreement"]
         measure = f"the values that set the direction (rank agreement {agreement:.2f}, where 1 is complete)"
         if agreement >= POOR_AGREEMENT:
             yield f"Position follows {measure}."

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from subcurve.arrays import Array
+from subcurve.diagnostics.columns import Smooths
 from subcurve.io.messages import not_found
-from subcurve.plot.smooths import Trends
 
 
 def choose_columns(merit: pd.Series, columns: Any, most: int) -> Array:
@@ -26,10 +26,10 @@ def choose_columns(merit: pd.Series, columns: Any, most: int) -> Array:
     return chosen
 
 
-def choose_trends(trends: Trends, columns: Any, most: int) -> Array:
-    """The best explained. On a tree the branches on which they peak take turns, or one lineage might supply them all."""
-    graph, explained = trends.graph, trends.explained
-    peaks = np.append(0, graph.branch_of)[trends.nodes.argmax(axis=0)]
+def choose_trends(smooths: Smooths, columns: Any, most: int) -> Array:
+    """The best explained. On a tree the branches on which they peak take turns, or one might supply them all."""
+    graph, explained = smooths.places.grid.graph, smooths.explained
+    peaks = np.append(0, graph.branch_of)[smooths.nodes.argmax(axis=0)]
     turn = explained.groupby(peaks).rank(method="first", ascending=False)
     # A column that hardly changes gets no turn, whatever else its branch lacks.
     return choose_columns(explained - turn.where(explained >= explained.max() / 4, len(turn)), columns, most)

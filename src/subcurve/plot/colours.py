@@ -28,7 +28,7 @@ _ONCE_ROUND = 0.6  # the least agreement with position at which a label counts a
 
 @dataclass(frozen=True)
 class Colours:
-    """`rgba` has a row for each dot. The key is a bar for `scale`, or else a legend of `classes` in their `swatches`."""
+    """`rgba` has a row for each dot. The key is a bar for `scale`, or else `classes` in their `swatches`."""
 
     rgba: Array
     title: object
@@ -36,6 +36,7 @@ class Colours:
     classes: pd.Categorical | None = None
     swatches: Any = ()
     dated: bool = False
+    rest: str = "other or none"  # what grey stands for
 
     def draw(self, ax: Axes, x: Array, y: Array, size: float = 1.0) -> None:
         """Dots with a missing coordinate are left out."""
@@ -67,7 +68,7 @@ class Colours:
             handles = [Line2D([], [], color=c, marker=MARKERS[i % len(MARKERS)], linestyle="") for i, c in keys]
             if self.classes.isna().any():
                 handles.append(Line2D([], [], color=GREY, marker=MARKERS[-1], linestyle=""))
-            add_legend(ax, handles, [*names, "other or none"][: len(handles)], self.title)
+            add_legend(ax, handles, [*names, self.rest][: len(handles)], self.title)
         for key in (*ax.child_axes, ax.get_legend()):
             if key is not None:
                 key.set_in_layout(room)

@@ -9,14 +9,15 @@ from matplotlib.axes import Axes
 
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
+from subcurve.diagnostics.columns import Smooths
 from subcurve.diagnostics.plane import curve_plane
-from subcurve.diagnostics.tables import column_names, fitted_model
+from subcurve.diagnostics.tables import column_names, fitted_skeleton
 from subcurve.plot import canvas
 from subcurve.plot.canvas import GREY, INK, PALETTE, axes, draw_line, panels
 from subcurve.plot.choice import choose_columns, choose_trends
 from subcurve.plot.rows import axis_names
-from subcurve.plot.scene import Scene, scene_of
-from subcurve.plot.smooths import Trends, trends_of
+from subcurve.plot.scene import Scene, scene_at
+from subcurve.plot.smooths import cells, smooths_of
 from subcurve.plot.strands import branch_vertices
 from subcurve.plot.text import add_legend, literal, with_fonts
 
@@ -49,7 +50,7 @@ def loadings(model: Any, *, columns: Any = 15, feature_names: Any = None, ax: Ax
     >>> sorted(name.get_text() for name in loadings(model, columns=2).get_yticklabels())
     ['x0', 'x1']
     """
-    fitted = model._model
+    fitted = fitted_skeleton(model)
     weights = curve_plane(fitted)[1][: model.n_dims_]
     names = column_names(Rows(weights, column_names=getattr(model, "feature_names_in_", None)), feature_names)
     chosen = choose_columns(pd.Series(np.sum(weights**2, axis=0), names), columns, _MOST_BARS)
@@ -107,10 +108,11 @@ def trends(
     >>> trends(SubspaceCurve().fit(X), X, columns=["x0", "x1"]).shape
     (1, 2)
     """
-    scene = scene_of(model, X, batch, covariates, errors)
-    smooths, dots = trends_of(scene, values, feature_names), scene.dots(label, period, palette, by_lineage=True)
+    smooths = smooths_of(model, X, values, feature_names, batch, covariates, errors)
+    scene = scene_at(model, smooths.places)
+    dots = scene.dots(label, period, palette, smooths.places.used, by_lineage=True)
     chosen = choose_trends(smooths, columns, _MOST_TRENDS)
-    points, n_across = smooths.cells(dots.index, chosen), min(len(chosen), 3)
+    points, n_across = cells(smooths, dots.index, chosen, values is None), min(len(chosen), 3)
     grid = panels(ax, -(-len(chosen) // n_across), n_across)
     for number, (panel, column) in enumerate(zip(grid.flat, chosen, strict=False)):
         dots.colours.draw(panel, dots.position, points[:, number], 0.5)
@@ -164,18 +166,19 @@ def heatmap(
     >>> heatmap(SubspaceCurve().fit(X), X).images[0].get_array().shape
     (4, 200)
     """
-    scene = scene_of(model, X, batch, covariates, errors)
-    smooths, dots = trends_of(scene, values, feature_names), scene.dots(label, period, palette)
+    smooths = smooths_of(model, X, values, feature_names, batch, covariates, errors)
+    scene = scene_at(model, smooths.places)
+    dots = scene.dots(label, period, palette, smooths.places.used)
     chosen = choose_trends(smooths, columns, _MOST_STRIPES)
     chosen = chosen[np.argsort(smooths.nodes[:, chosen].argmax(axis=0), kind="stable")]
     order = np.lexsort((dots.position, dots.branch))
-    cells = pd.DataFrame(smooths.cells(dots.index[order], chosen))
-    cells -= cells.min()  # A constant column is then exactly zero.
-    cells = (cells - cells.mean()) / cells.std(ddof=0).replace(0, 1)
-    image = cells.groupby(np.arange(len(order)) * min(len(order), _MOST_BINS) // len(order)).mean().T
+    table = pd.DataFrame(cells(smooths, dots.index[order], chosen, values is None))
+    table -= table.min()  # A constant column is then exactly zero.
+    table = (table - table.mean()) / table.std(ddof=0).replace(0, 1)
+    image = table.groupby(np.arange(len(order)) * min(len(order), _MOST_BINS) // len(order)).mean().T
 
     ax = axes(ax, (7.0, 1.6 + 0.16 * min(len(chosen), _MOST_NAMED_STRIPES)))
-    n_rows = int(np.isfinite(scene.position).sum())
+    n_rows = len(smooths.places.used)
     style: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest"}
     shown = ax.imshow(image, _DIVERGING, vmin=-2.5, vmax=2.5, extent=(0, n_rows, len(chosen) - 0.5, -0.5), **style)
     if label is None:
@@ -197,12 +200,13 @@ def heatmap(
     return with_fonts(ax)
 
 
-def _draw_trend(ax: Axes, scene: Scene, smooths: Trends, column: int, coloured: bool) -> None:
+def _draw_trend(ax: Axes, scene: Scene, smooths: Smooths, column: int, coloured: bool) -> None:
     """A branch that ends a lineage carries its number, and its colour unless the colours stand for something else."""
     lineages = scene.model.branches_["lineage"].to_numpy() if scene.branched else [-1]
     swatches = canvas.palette(max(lineages) + 1)
-    for lineage, vertices in zip(lineages, branch_vertices(smooths.graph), strict=True):
-        x, y = smooths.position[vertices], smooths.nodes[vertices, column]
+    grid = smooths.places.grid
+    for lineage, vertices in zip(lineages, branch_vertices(grid.graph), strict=True):
+        x, y = grid.position if grid.graph.closed else grid.position[vertices], smooths.nodes[vertices, column]
         # Darker than the dots of its own colour, among which it runs.
         draw_line(ax, x, y, canvas.darker(swatches[lineage]) if coloured and lineage >= 0 else INK)
         if lineage >= 0:
@@ -216,7 +220,9 @@ def _divide_branches(ax: Axes, branches: pd.DataFrame, counts: Array) -> None:
         children = (branches["parent"] == branch).to_numpy()
         first[branch], last[branch] = first[children].min(), last[children].max()
     ends, held = np.cumsum(counts), np.flatnonzero(counts > counts.sum() / 50)
-    names = [str(first[branch]) if first[branch] == last[branch] else f"{first[branch]}-{last[branch]}" for branch in held]
+    names = [
+        str(first[branch]) if first[branch] == last[branch] else f"{first[branch]}-{last[branch]}" for branch in held
+    ]
     ax.set_xticks((ends - counts / 2)[held], names, size="small")
     ax.set_xlabel("rows in order along each branch, named by its lineages")
     for end in ends[:-1]:

@@ -1,23 +1,28 @@
 """Pictures of the rows round the curve or tree."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
+from subcurve.diagnostics.columns import smoothed
+from subcurve.diagnostics.places import place_rows
 from subcurve.diagnostics.plane import curve_plane
 from subcurve.diagnostics.resampling import Bootstrap, band_limits
-from subcurve.diagnostics.tables import column_names
+from subcurve.diagnostics.sums import Columns
+from subcurve.diagnostics.tables import column_names, dense, sample_index, subset, table_rows
 from subcurve.model import CurveModel
 from subcurve.plot.canvas import INK, PALETTE, axes, dot_style, draw_line, frame_bulk, mark_start, mark_tip, panels
 from subcurve.plot.choice import choose_trends
-from subcurve.plot.scene import scene_of
-from subcurve.plot.smooths import trends_of
-from subcurve.plot.strands import lineage_vertices, one_line
+from subcurve.plot.scene import MOST_POINTS, scene_at, scene_of
+from subcurve.plot.smooths import cells, smooths_of, trend_df
+from subcurve.plot.strands import one_line, tip_vertices
 from subcurve.plot.text import add_legend, literal, with_fonts
 from subcurve.skeleton.graph import Graph
 
@@ -77,17 +82,22 @@ def curve(
     >>> curve(SubspaceCurve().fit(data.X), data.X, label=data.position).get_xlabel()
     'curve axis 1'
     """
-    scene = scene_of(model, X, batch, covariates, errors)
-    fitted, dots, names = model._model, scene.dots(label, period, palette), column_names(scene.rows, feature_names)
+    known = batch, covariates, errors
+    scene = scene_of(model, X, *known)
+    fitted, dots, names = scene.fitted, scene.dots(label, period, palette), column_names(scene.rows, feature_names)
     if band is not None:
         _check_band(band, fitted, embedding)
     in_columns = len(names) == 2 and model.scaling_ != "abundance"
     if embedding is not None:
         if np.ndim(embedding) != 2 or np.shape(embedding)[1] != 2:
             raise ValueError(f"embedding must have 2 columns; got shape {np.shape(embedding)}. Pass embedding[:, :2].")
-        trends = trends_of(scene, embedding, as_given=True)
-        points, graph, path = trends.cells(dots.index, np.arange(2)), trends.graph, trends.nodes
-        titles = ["embedding 1", "embedding 2"] if trends.rows.column_names is None else list(trends.explained.index)
+        given, places = table_rows(embedding, "embedding", len(scene.rows)), place_rows(model, X, *known)
+        places = replace(places, offsets=places.offsets[:, :1])  # The rows are drawn where the embedding has them.
+        path = smoothed(
+            places, Columns(given, places.used, np.arange(2)), trend_df(model), pd.RangeIndex(2), False
+        ).nodes
+        points, graph = dense(given.take(dots.index)), places.grid.graph
+        titles = ["embedding 1", "embedding 2"] if given.column_names is None else list(given.column_names)
     else:
         if in_columns:
             view, origin, titles = np.diag(fitted.scaler.scale), fitted.scaler.centre, list(names)
@@ -95,19 +105,19 @@ def curve(
             view, origin = curve_plane(fitted)[0] * fitted.unit, np.zeros(2)
             titles = ["along the line", "across the line"] if model.n_dims_ == 1 else axis_names(fitted)
 
-        def seen(table: Any) -> Array:
-            return Rows(table).stack(lambda block: fitted.scaler.apply(block).times(view)) + origin
+        def seen(rows: Rows) -> Array:
+            return rows.stack(lambda *block: fitted.read(*block).rows.times(view)) + origin
 
         # Not by way of the columns: abundances cannot be negative there, which would bend the line.
         even = fitted.curve.resampled(_PATH_EDGES)
-        points, graph = seen(scene.adjusted(dots.index)), even.graph
-        path = even.vertices[np.r_[0, graph.edges[:, 1]]] @ (fitted.loadings @ view) + origin
+        points, graph = seen(subset(scene.rows, dots.index)), even.graph
+        path = even.vertices @ (fitted.loadings @ view) + origin
 
     ax = axes(ax)
     dots.colours.draw(ax, *points.T)
     if band is not None:
-        middle = band.curve.to_numpy()
-        _draw_band(ax, seen(middle), np.array([seen(middle + off) for off in band.deviations]) - seen(middle), band.level)
+        middle, *refits = (seen(Rows(band.curve.to_numpy() + off)) for off in (0, *band.deviations))
+        _draw_band(ax, middle, np.array(refits) - middle, band.level)
     draw_line(ax, *one_line(graph, path).T, width=1.2)
     _mark_ends(ax, graph, path)
     width, height = np.ptp(ax.get_xlim()), np.ptp(ax.get_ylim())
@@ -152,12 +162,13 @@ def pairs(
     >>> pairs(SubspaceCurve().fit(X), X, columns=3).shape
     (2, 2)
     """
-    scene = scene_of(model, X, batch, covariates, errors)
-    trends, dots = trends_of(scene, values, feature_names), scene.dots(label, period, palette)
-    chosen, names = choose_trends(trends, columns, _MOST_PAIRED), trends.explained.index
+    smooths = smooths_of(model, X, values, feature_names, batch, covariates, errors)
+    dots = scene_at(model, smooths.places).dots(label, period, palette, smooths.places.used)
+    chosen, names = choose_trends(smooths, columns, _MOST_PAIRED), smooths.explained.index
     if len(chosen) < 2:
         raise ValueError("pairs needs at least 2 columns. For one, use trends.")
-    points, path = trends.cells(dots.index, chosen), one_line(trends.graph, trends.nodes[:, chosen])
+    points = cells(smooths, dots.index, chosen, values is None)
+    path = one_line(smooths.places.grid.graph, smooths.nodes[:, chosen])
     grid = panels(ax, len(chosen) - 1, len(chosen) - 1)
     for (row, column), panel in np.ndenumerate(grid):
         if column > row:
@@ -197,9 +208,9 @@ def residuals(
     'distance from the fit'
     """
     scene = scene_of(model, X, batch, covariates, errors)
-    index, placed = scene.sample(), scene.placed
+    placed, index = scene.place(sample_index(scene.rows, MOST_POINTS))
     position, distance, outlier = placed.position[index], placed.distance[index], placed.outlier[index]
-    distance = np.where(distance > _ROUNDING * model._model.scaler.scale.min(), distance, 0)
+    distance = np.where(distance > _ROUNDING * scene.fitted.scaler.scale.min(), distance, 0)
     ax, style = axes(ax), dot_style(len(position))
     keys: dict[str, Any] = {"row": ax.scatter(position[~outlier], distance[~outlier], color=PALETTE[4], **style)}
     if outlier.any():
@@ -224,8 +235,8 @@ def _mark_ends(ax: Axes, graph: Graph, path: Array) -> None:
     """A dot at the start; then the number of each lineage at its tip, or on a curve an arrowhead a little way along."""
     mark_start(ax, path[0])
     if len(graph.lineages) > 1:
-        for number, vertices in enumerate(lineage_vertices(graph)):
-            mark_tip(ax, path[vertices[-1]], number)
+        for lineage, tip in enumerate(path[tip_vertices(graph)]):
+            mark_tip(ax, tip, lineage)
         return
     arrow = {"arrowstyle": "-|>", "facecolor": INK, "edgecolor": "white", "linewidth": 0.6, "mutation_scale": 18}
     ahead = len(path) // 12

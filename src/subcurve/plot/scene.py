@@ -1,6 +1,6 @@
-"""A fit with the rows that it is drawn among: where they lie, which of them are drawn, and in what colours."""
+"""A fit with the rows that it is drawn among: which of them are drawn, where they lie, and in what colours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,10 @@ import pandas as pd
 
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
-from subcurve.diagnostics.tables import sample_index
-from subcurve.estimators.tree import SubspaceTree
+from subcurve.diagnostics.places import Places
+from subcurve.diagnostics.tables import read_rows, sample_index, subset
+from subcurve.estimators.projection import Projection, project_rows
+from subcurve.model import CurveModel
 from subcurve.plot import canvas
 from subcurve.plot.colours import Colours, by_class, by_label, by_number
 from subcurve.plot.labels import read_label
@@ -20,7 +22,7 @@ _LEAST_PER_CLASS = 10
 
 @dataclass(frozen=True)
 class Dots:
-    """The rows `index` of a table, in drawing order."""
+    """The rows `index` of a table, in drawing order. On a curve, every row is on branch 0."""
 
     index: Array
     position: Array
@@ -30,65 +32,63 @@ class Dots:
 
 @dataclass(frozen=True)
 class Scene:
-    """`known` holds whichever of batch, covariates and errors were given. A curve has one branch."""
+    """`fitted` reads `rows`, which carry their batches, covariates and errors."""
 
     model: Any
-    X: Any
+    fitted: CurveModel
     rows: Rows
-    known: dict[str, Any]
-    placed: Any
-    branch: Array
-
-    @property
-    def position(self) -> Array:
-        return self.placed.position
 
     @property
     def branched(self) -> bool:
-        return len(self.model._model.curve.graph.counts) > 1
+        return len(self.fitted.curve.graph.counts) > 1
 
-    def sample(self) -> Array:
-        """The rows to draw. One with no position has no place in any picture."""
-        index = sample_index(self.rows, MOST_POINTS)
-        return index[np.isfinite(self.position[index])]
+    def place(self, index: Array) -> tuple[Projection, Array]:
+        """Also gives a mask of the rows that have a position. The others have no place in any picture."""
+        projection = project_rows(self.fitted, subset(self.rows, index))
+        if not (placed := np.isfinite(projection.position)).any():
+            raise ValueError("No row of X has a value, so there is nothing to draw.")
+        return projection, placed
 
-    def dots(self, label: Any = None, period: Any = None, palette: Any = None, by_lineage: bool = False) -> Dots:
+    def dots(
+        self,
+        label: Any = None,
+        period: Any = None,
+        palette: Any = None,
+        among: Array | None = None,
+        by_lineage: bool = False,
+    ) -> Dots:
+        """A sample of all rows, or of those numbered in `among`."""
         if period is not None and (label is None or not 0 < period < np.inf):
             raise ValueError(f"period is the length of one cycle of label, such as 24, and needs it; got {period!r}.")
-        index, title = self.sample(), getattr(label, "name", None) or None
+        index, title = sample_index(self.rows, MOST_POINTS), getattr(label, "name", None) or None
         label = None if label is None else read_label(label, len(self.rows))
         if isinstance(label, pd.Categorical):  # A rare class must not be lost to sampling.
-            codes = pd.Series(label.codes)[np.isfinite(self.position)]
+            codes = pd.Series(label.codes)
             index = np.union1d(index, codes.groupby(codes).head(_LEAST_PER_CLASS).index)
-        index = np.random.default_rng(0).permutation(index)
-        position, branch, closed = self.position[index], self.branch[index], self.model.closed_
+        index = np.random.default_rng(0).permutation(index if among is None else np.intersect1d(index, among))
+        (projection, placed), skeleton = self.place(index), self.fitted.curve
+        index, position = index[placed], projection.position[placed]
+        branch = skeleton.graph.branch_of[projection._where.edge[placed]]
         if palette is not None:
-            colours = by_class(label[index], title, _swatches(label, palette))
+            swatches = _swatches(label, palette)
+            colours = by_class(label[index], title, swatches)
         elif label is not None:
-            colours = by_label(label[index], title, period, position if closed else None)
+            colours = by_label(label[index], title, period, position if skeleton.closed else None)
         elif by_lineage and self.branched:
             lineage = self.model.branches_["lineage"].to_numpy()
             classes = pd.Categorical.from_codes(lineage[branch], pd.RangeIndex(lineage.max() + 1))
-            colours = by_class(classes, "lineage", canvas.palette(len(classes.categories)))
+            colours = replace(by_class(classes, "lineage", canvas.palette(lineage.max() + 1)), rest="shared")
         else:
-            fitted = self.model._model
-            colours = by_number(position, "position", (0, fitted.curve.arc.max() * fitted.unit), closed)
+            colours = by_number(position, "position", (0, skeleton.arc.max() * self.fitted.unit), skeleton.closed)
         return Dots(index, position, branch, colours)
-
-    def adjusted(self, index: Array) -> Any:
-        """These rows without their offsets, and with missing cells filled in. Other rows stay as sparse as they are."""
-        block = self.rows.take(index)
-        if not self.known and np.isfinite(block.sum()):
-            return block
-        raise NotImplementedError
 
 
 def scene_of(model: Any, X: Any, batch: Any, covariates: Any, errors: Any) -> Scene:
-    given = {"batch": batch, "covariates": covariates, "errors": errors}
-    known, rows = {name: value for name, value in given.items() if value is not None}, model._rows(X)
-    placed = model.project(X, **known)
-    branch = model.predict(X, **known) if isinstance(model, SubspaceTree) else np.zeros(len(rows), int)
-    return Scene(model, X, rows, known, placed, branch)
+    return Scene(model, *read_rows(model, X, batch, covariates, errors))
+
+
+def scene_at(model: Any, places: Places) -> Scene:
+    return Scene(model, places.grid.model, places.rows)
 
 
 def _swatches(label: Any, palette: Any) -> list[Any]:

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from subcurve.diagnostics.tables import fitted_model
+from subcurve.diagnostics.tables import fitted_skeleton
 from subcurve.plot.canvas import GREY, INK, MARKERS, PALETTE, axes, say
 from subcurve.plot.text import add_legend
 
@@ -35,7 +35,7 @@ def tuning(model: Any, *, ax: Axes | None = None) -> Axes:
     'degrees of freedom'
     """
     if not hasattr(model, "cv_results_"):
-        fitted_model(model)
+        fitted_skeleton(model)
     results, ax = pd.DataFrame(model.cv_results_), axes(ax)
     if results.empty:
         return say(ax, "No candidates were compared in this fit.")

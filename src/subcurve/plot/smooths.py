@@ -1,50 +1,39 @@
-"""Columns as they are drawn: their cells, and their trends along a curve or over a whole tree."""
+"""Columns as they are drawn: their trends, and their cells on the same footing."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from subcurve.arrays import Array
-from subcurve.blocks.rows import Rows
-from subcurve.diagnostics.columns import N_NODES, TREND_DF
-from subcurve.diagnostics.tables import column_names, dense, table_rows
-from subcurve.plot.scene import Scene
-from subcurve.skeleton.graph import Graph
-from subcurve.skeleton.skeleton import Location
-from subcurve.skeleton.smoothing import smoother_matrix, vertex_shares
+from subcurve.diagnostics.columns import TREND_DF, Smooths, smooth_columns
+from subcurve.diagnostics.places import N_NODES
+from subcurve.diagnostics.sums import Columns
+from subcurve.diagnostics.tables import dense
 
 
-@dataclass(frozen=True)
-class Trends:
-    """`nodes` holds each column's trend at the vertices of `graph`, which lie at `position`."""
-
-    rows: Rows
-    graph: Graph
-    position: Array
-    nodes: Array
-    explained: pd.Series
-    variance: Array
-    df: float
-
-    def cells(self, index: Array, columns: Array) -> Array:
-        return dense(Rows(self.rows.table[:, columns]).take(index))
+def trend_df(model: Any) -> float:
+    """A trend that is stiffer than the fit would flatten the peaks that the fit follows."""
+    n_tips = max(model._model.curve.graph.n_tips, 2)
+    return float(np.clip(2 * model.df_ / n_tips, TREND_DF, N_NODES / 2))
 
 
-def trends_of(scene: Scene, values: Any = None, feature_names: Any = None, df: float | None = None, as_given: bool = False) -> Trends:
-    fitted = scene.model._model
-    df = float(np.clip(scene.model.df_, TREND_DF, N_NODES / 2)) if df is None else df
-    rows = scene.rows if values is None else table_rows(values, "values", len(scene.rows))
-    even, index = fitted.curve.resampled(N_NODES), scene.sample()
-    graph, arc = even.graph, even.arc * fitted.length / even.length
-    b = scene.branch[index]
-    start, end = arc[graph.edges[graph.breaks[:-1], 0]], arc[graph.breaks[1:]]
-    along = np.clip((scene.position[index] - start[b]) / (end - start)[b], 0, 1 - 1e-9) * graph.counts[b]
-    shares = vertex_shares(graph, Location(graph.breaks[b] + along.astype(int), along % 1))
-    cells = dense(rows.take(index))
-    nodes = smoother_matrix(graph, shares.sum(axis=0), min(df, max(len(index) / 4, 2))) @ (shares.T @ cells)
-    variance = cells.var(axis=0)
-    explained = 1 - (cells - shares @ nodes).var(axis=0) / (variance + 1e-300)
-    nodes = np.vstack([nodes, nodes[:1]]) if graph.closed else nodes
-    return Trends(rows, graph, arc, nodes, pd.Series(explained, column_names(rows, feature_names)), variance, df)
+def smooths_of(model: Any, X: Any, values: Any, feature_names: Any, *known: Any) -> Smooths:
+    return smooth_columns(model, X, values, trend_df(model), feature_names, *known)
+
+
+def cells(smooths: Smooths, index: Array, columns: Array, is_own: bool) -> Array:
+    """Of the rows `index`, which the trends used, without their offsets.
+
+    A missing cell stays missing: a filled one would flatter the fit.
+    """
+    places, total = smooths.places, smooths.places.grid.model.scaler.total if is_own else None
+    (rows, row_order), (chosen, order) = (np.unique(numbers, return_inverse=True) for numbers in (index, columns))
+    blocks = Columns(smooths.rows, rows, chosen, total).blocks()
+    table = np.vstack([dense(block) for _, block in blocks])[np.ix_(row_order, order)]
+    if places.offsets.shape[1] > 1:
+        at = np.searchsorted(places.used, index)
+        design, residuals = places.offsets[at], table - places.shares[at] @ smooths.nodes[:, columns]
+        for column, residual in zip(table.T, residuals.T, strict=True):
+            seen = design[np.isfinite(residual)]
+            column -= design @ np.linalg.lstsq((seen.T @ seen).toarray(), seen.T @ residual[np.isfinite(residual)])[0]
+    return table

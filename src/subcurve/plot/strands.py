@@ -1,4 +1,4 @@
-"""The runs of vertices that are drawn as lines. A cycle's last vertex is the one after its last edge."""
+"""The runs of vertices that are drawn as lines."""
 
 import numpy as np
 
@@ -7,12 +7,13 @@ from subcurve.skeleton.graph import Graph
 
 
 def branch_vertices(graph: Graph) -> list[Array]:
-    spans = zip(graph.breaks, graph.breaks[1:], strict=False)
-    return [np.r_[graph.edges[first, 0], first + 1 : last + 1] for first, last in spans]
+    """From the root or a fork to a fork or a tip. A cycle ends where it began."""
+    return [np.r_[edges[0, 0], edges[:, 1]] for edges in np.split(graph.edges, graph.breaks[1:-1])]
 
 
-def lineage_vertices(graph: Graph) -> list[Array]:
-    return [np.r_[0, 1 + np.flatnonzero(branches[graph.branch_of])] for branches in graph.lineages]
+def tip_vertices(graph: Graph) -> Array:
+    """Where each lineage ends."""
+    return graph.breaks[1:][graph.ancestry.sum(axis=0) == 1]
 
 
 def one_line(graph: Graph, points: Array) -> Array:

@@ -57,7 +57,9 @@ def dendrogram(
     dots.colours.draw(ax, dots.position, lanes[dots.branch] + jitter, 0.7)
     for lane, branch in zip(lanes, branches.itertuples(), strict=True):
         style = "--" if branch.support < WEAK_SUPPORT else "-"
-        draw_line(ax, [branch.start, branch.start, branch.end], [lanes[branch.parent], lane, lane], INK, linestyle=style)
+        draw_line(
+            ax, [branch.start, branch.start, branch.end], [lanes[branch.parent], lane, lane], INK, linestyle=style
+        )
     mark_start(ax, np.array([0, lanes[-1]]))
     ax.set_yticks(range(n_lineages), [f"lineage {number}" for number in range(n_lineages)], size="small")
     ax.set(xlabel="position (distance from the root)", ylim=(n_lineages - 0.5, -0.5))

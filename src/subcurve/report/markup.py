@@ -25,6 +25,9 @@ figcaption { color: #555; font-size: .9rem }
 .table { overflow-x: auto; margin: 1rem 0 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem 1.4rem .2rem 0; border-bottom: 1px solid #e6e6e6; text-align: left; min-width: 4.5rem }
+.checks table { width: 100% }
+.checks th { padding-left: .5rem; width: 10rem; vertical-align: top }
+.worrying { background: #fdeccf }
 """
 
 
@@ -41,6 +44,15 @@ def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> str:
     lines += [[element("td", cell) for cell in row] for row in rows]
     body = "".join(f"<tr>{''.join(line)}</tr>" for line in lines)
     return f'<div class="table"><table>{body}</table></div>'
+
+
+def checklist(checks: Iterable[tuple[str, str, bool]]) -> str:
+    """Names and results. A worrying one is marked by a word as well as by its colour."""
+    lines = [
+        f'<tr class="{"worrying" * worrying}">{element("th", name)}{element("td", "Beware. " * worrying + result)}</tr>'
+        for name, result, worrying in checks
+    ]
+    return f'<div class="table checks"><table>{"".join(lines)}</table></div>'
 
 
 def figure(draw: Callable[..., Any], height: float, caption: str, width: float = 8.4) -> str:

@@ -75,7 +75,9 @@ def against(
     ax, drawn = axes(ax), values[dots.index]
     if isinstance(drawn, pd.Categorical):
         names, codes = class_names(drawn), np.where(drawn.codes < 0, np.nan, drawn.codes)
-        dots.colours.draw(ax, dots.position, codes + np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(codes)), 0.7)
+        dots.colours.draw(
+            ax, dots.position, codes + np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(codes)), 0.7
+        )
         named = range(0, len(names), -(-len(names) // MOST_CLASSES) or 1)
         ax.set_yticks(named, [literal(names[code]) for code in named], size="small")
         if not model.closed_:  # A loop has no middle.
@@ -87,7 +89,7 @@ def against(
     else:
         dots.colours.draw(ax, dots.position, as_numbers(drawn) % period if period else drawn, 0.7)
     ax.set(xlabel="position", ylabel=literal(getattr(label, "name", None) or "label", 40))
-    ax.set_title(str(link(scene.position, label, model.closed_, period)), size="medium")
+    ax.set_title(str(link(scene.rows.stack(scene.fitted.position)[:, 0], label, model.closed_, period)), size="medium")
     return with_fonts(ax)
 
 
