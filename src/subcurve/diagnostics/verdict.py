@@ -49,7 +49,7 @@ def describe_fit(model: Any, feature_names: Any = None) -> str:
         raise ValueError(
             f"feature_names must be one name for each of the {model.n_features_in_} columns; got {np.size(names)}."
         )
-    opening = [*_shape(model, results, findings), *_fitted(model), _SCALINGS[model.scaling_]]
+    opening = [*_shape(model, results, findings), *_fitted(model, findings), _SCALINGS[model.scaling_]]
     return "\n".join([" ".join(opening), *_weak_branches(model), *_findings(model, findings, names)])
 
 
@@ -113,7 +113,7 @@ def _evidence(model: Any, results: pd.DataFrame) -> Iterator[str]:
             yield "A curve without branches scores about as well, so the branches are in doubt."
 
 
-def _fitted(model: Any) -> Iterator[str]:
+def _fitted(model: Any, findings: dict[str, float]) -> Iterator[str]:
     """What was fitted, where that is not simply the shape of the data."""
     pinned = getattr(model, "start", None) is not None or getattr(model, "end", None) is not None
     if _is_straight(model):
@@ -121,7 +121,8 @@ def _fitted(model: Any) -> Iterator[str]:
         doubt = "; another direction might serve as well" if model.shape_ == "cloud" and not pinned else ""
         yield f"The fit is a straight line, and positions run {course}{doubt}."
     elif not model.curved_ and (asked := _request(model, pinned)):
-        yield f"The fit is {describe_shape(model)} only because {asked}, so its shape and order may be noise."
+        doubted = "shape" if findings.get("times_followed") else "shape and order"
+        yield f"The fit is {describe_shape(model)} only because {asked}, so its {doubted} may be noise."
     elif model.shape_ in ("line", "cloud", "groups"):
         yield f"The fit is {describe_shape(model)}, and gives only a rough order."
     elif model.shape_ == "loop" and not model.closed_:

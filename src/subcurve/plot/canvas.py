@@ -76,13 +76,17 @@ def dot_style(n_points: int, scale: float = 1.0) -> dict[str, Any]:
     return {"s": area, "alpha": 0.85 if n_points < 3_000 else 0.55, "linewidths": 0, "rasterized": n_points > 3_000}
 
 
-def frame_bulk(ax: Axes, x: Array, y: Array) -> None:
-    """Leave out of view, and count, the few points so far off that they would squash the rest."""
+def frame_bulk(ax: Axes, x: Array, y: Array, reach: float | None = None) -> None:
+    """Leave out of view, and count, the few points so far off that they would squash the rest.
+
+    Where `x` is position, far is judged by the fit's own positions, from 0 to `reach`.
+    """
     hidden = np.zeros(len(x), bool)
     for values, set_limits in ((x, ax.set_xlim), (y, ax.set_ylim)):
         low, high = np.quantile(values, [0.01, 0.99], method="nearest")
+        low, high = (0, reach) if reach is not None and values is x else (low, high)
         far = (values < low - 3 * (high - low)) | (values > high + 3 * (high - low))
-        if high > low and far.any():
+        if high > low and far.any() and not far.all():
             margin = 0.05 * np.ptp(values[~far])
             set_limits(values[~far].min() - margin, values[~far].max() + margin)
             hidden |= far

@@ -38,8 +38,8 @@ class Colours:
     dated: bool = False
     rest: str = "other or none"  # what grey stands for
 
-    def draw(self, ax: Axes, x: Array, y: Array, size: float = 1.0) -> None:
-        """Dots with a missing coordinate are left out."""
+    def draw(self, ax: Axes, x: Array, y: Array, size: float = 1.0, reach: float | None = None) -> None:
+        """Dots with a missing coordinate are left out. `reach` is as for `frame_bulk`."""
         seen = np.isfinite(x) & np.isfinite(y)
         if not seen.any():
             return
@@ -49,7 +49,7 @@ class Colours:
             styles = map(MarkerStyle, MARKERS)
             paths = [style.get_path().transformed(style.get_transform()) for style in styles]
             dots.set_paths([paths[code % len(paths)] for code in self.classes.codes[seen]])
-        frame_bulk(ax, x[seen], y[seen])
+        frame_bulk(ax, x[seen], y[seen], reach)
 
     def explain(self, ax: Axes, room: bool = True) -> None:
         """Put a colour bar or a legend beside `ax`. Without `room`, the layout sets no space aside for it."""
@@ -83,31 +83,34 @@ def by_class(classes: pd.Categorical, title: object, swatches: Any) -> Colours:
     return Colours(to_rgba_array([*swatches, GREY])[classes.codes], title, classes=classes, swatches=swatches)
 
 
-def by_label(label: Any, title: object, period: float | None, loop_position: Array | None) -> Colours:
-    """For what `read_label` gave. Its scale is cyclic if it has a `period`, or goes once round with `loop_position`."""
+def by_label(label: Any, index: Array, title: object, period: float | None, loop_position: Array | None) -> Colours:
+    """For the rows `index` of what `read_label` gave, on a scale that all its rows share.
+
+    That is cyclic if the label has a `period`, or goes once round with `loop_position`.
+    """
     is_classes = isinstance(label, pd.Categorical)
     if is_classes and not label.ordered:
-        return by_class(label, title, palette(len(label.categories)))
+        return by_class(label[index], title, palette(len(label.categories)))
     values = as_numbers(label)
     if not np.isfinite(values).any():
-        raise ValueError("label has no value in any row that is drawn. Give another, or leave it out.")
-    cyclic = period is not None or (loop_position is not None and _goes_round(values, loop_position))
+        raise ValueError("label has no value in any row. Give another, or leave it out.")
+    cyclic = period is not None or (loop_position is not None and _goes_round(values[index], loop_position))
     if is_classes and (count := len(label.categories)) <= MOST_CLASSES:
         places = np.linspace(0, 1, count, endpoint=not cyclic)
         if period is not None:
             places = as_numbers(pd.Categorical(label.categories, label.categories, ordered=True)) / period % 1
-        return by_class(label, title, (CYCLIC if cyclic else ORDERED)(places))
+        return by_class(label[index], title, (CYCLIC if cyclic else ORDERED)(places))
     title = title or "label"
     if period is not None:
-        return by_number(values % period, title, (0, period), True)
+        return by_number(values[index] % period, title, (0, period), True)
     if is_classes:
         codes = np.where(label.codes < 0, np.nan, label.codes)
-        return by_number(codes, title, (0, count - (not cyclic)), cyclic, classes=label)
+        return by_number(codes[index], title, (0, count - (not cyclic)), cyclic, classes=label[index])
     values = date2num(label) if (dated := label.dtype.kind == "M") else values
     levels = np.unique(values[np.isfinite(values)])
     # On a cycle, the last value lies one step before the first.
     step = np.ptp(levels) / max(len(levels) - 1, 1)
-    return by_number(values, title, (levels[0], levels[-1] + step * cyclic), cyclic, dated=dated)
+    return by_number(values[index], title, (levels[0], levels[-1] + step * cyclic), cyclic, dated=dated)
 
 
 def _goes_round(values: Array, position: Array) -> bool:

@@ -115,7 +115,7 @@ def trends(
     points, n_across = cells(smooths, dots.index, chosen, values is None), min(len(chosen), 3)
     grid = panels(ax, -(-len(chosen) // n_across), n_across)
     for number, (panel, column) in enumerate(zip(grid.flat, chosen, strict=False)):
-        dots.colours.draw(panel, dots.position, points[:, number], 0.5)
+        dots.colours.draw(panel, dots.position, points[:, number], 0.5, scene.reach)
         _draw_trend(panel, scene, smooths, column, coloured=label is None)
         name, share = smooths.explained.index[column], smooths.explained.iloc[column]
         panel.set_title(f"{literal(name)}\n{share:.0%} explained", size="small")

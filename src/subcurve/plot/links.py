@@ -73,21 +73,20 @@ def against(
     scene = scene_of(model, X, batch, covariates, errors)
     dots, values = scene.dots(label, period), read_label(label, len(scene.rows))
     ax, drawn = axes(ax), values[dots.index]
+    dated = not isinstance(drawn, pd.Categorical) and drawn.dtype.kind == "M" and period is None
     if isinstance(drawn, pd.Categorical):
         names, codes = class_names(drawn), np.where(drawn.codes < 0, np.nan, drawn.codes)
-        dots.colours.draw(
-            ax, dots.position, codes + np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(codes)), 0.7
-        )
+        heights = codes + np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(codes))
         named = range(0, len(names), -(-len(names) // MOST_CLASSES) or 1)
         ax.set_yticks(named, [literal(names[code]) for code in named], size="small")
         if not model.closed_:  # A loop has no middle.
             medians = pd.Series(dots.position).groupby(codes).median()
             ax.vlines(medians, medians.index - 1.4 * _JITTER, medians.index + 1.4 * _JITTER, INK, linewidth=1.2)
-    elif drawn.dtype.kind == "M" and period is None:
-        dots.colours.draw(ax, dots.position, date2num(drawn), 0.7)
-        ax.yaxis_date()
     else:
-        dots.colours.draw(ax, dots.position, as_numbers(drawn) % period if period else drawn, 0.7)
+        heights = date2num(drawn) if dated else as_numbers(drawn) % period if period else drawn
+    dots.colours.draw(ax, dots.position, heights, 0.7, scene.reach)
+    if dated:
+        ax.yaxis_date()
     ax.set(xlabel="position", ylabel=literal(getattr(label, "name", None) or "label", 40))
     ax.set_title(str(link(scene.rows.stack(scene.fitted.position)[:, 0], label, model.closed_, period)), size="medium")
     return with_fonts(ax)

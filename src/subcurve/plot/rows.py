@@ -219,7 +219,7 @@ def residuals(
     stretches = np.array_split(np.argsort(position), np.clip(len(position) // 12, 1, _MEDIAN_BINS))
     draw_line(ax, *np.array([(np.median(position[rows]), np.median(distance[rows])) for rows in stretches]).T)
     keys["median"] = ax.lines[-1]
-    frame_bulk(ax, position, distance)
+    frame_bulk(ax, position, distance, scene.reach)
     ax.set(xlabel="position", ylabel="distance from the fit")
     if distance.min() <= np.median(distance) / 2:  # In many columns no row is near, and zero would flatten the rest.
         ax.set_ylim(bottom=0)

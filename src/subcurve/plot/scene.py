@@ -42,6 +42,11 @@ class Scene:
     def branched(self) -> bool:
         return len(self.fitted.curve.graph.counts) > 1
 
+    @property
+    def reach(self) -> float:
+        """The largest position on the fit."""
+        return float(self.fitted.curve.arc.max() * self.fitted.unit)
+
     def place(self, index: Array) -> tuple[Projection, Array]:
         """Also gives a mask of the rows that have a position. The others have no place in any picture."""
         projection = project_rows(self.fitted, subset(self.rows, index))
@@ -73,13 +78,13 @@ class Scene:
             swatches = _swatches(label, palette)
             colours = by_class(label[index], title, swatches)
         elif label is not None:
-            colours = by_label(label[index], title, period, position if skeleton.closed else None)
+            colours = by_label(label, index, title, period, position if skeleton.closed else None)
         elif by_lineage and self.branched:
             lineage = self.model.branches_["lineage"].to_numpy()
             classes = pd.Categorical.from_codes(lineage[branch], pd.RangeIndex(lineage.max() + 1))
             colours = replace(by_class(classes, "lineage", canvas.palette(lineage.max() + 1)), rest="shared")
         else:
-            colours = by_number(position, "position", (0, skeleton.arc.max() * self.fitted.unit), skeleton.closed)
+            colours = by_number(position, "position", (0, self.reach), skeleton.closed)
         return Dots(index, position, branch, colours)
 
 

@@ -54,8 +54,8 @@ def dendrogram(
     dots, lanes, n_lineages = scene.dots(label, palette=palette), _lanes(branches), branches["lineage"].max() + 1
     ax = axes(ax, (7.0, min(2.4 + 0.5 * n_lineages, 12)))
     jitter = np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(dots.index))
-    dots.colours.draw(ax, dots.position, lanes[dots.branch] + jitter, 0.7)
-    for lane, branch in zip(lanes, branches.itertuples(), strict=True):
+    dots.colours.draw(ax, dots.position, lanes[dots.branch] + jitter, 0.7, scene.reach)
+    for lane, branch in zip(lanes[:-1], branches.itertuples(), strict=True):
         style = "--" if branch.support < WEAK_SUPPORT else "-"
         draw_line(
             ax, [branch.start, branch.start, branch.end], [lanes[branch.parent], lane, lane], INK, linestyle=style

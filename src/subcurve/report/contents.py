@@ -21,6 +21,7 @@ from subcurve.plot.scene import MOST_POINTS
 from subcurve.plot.smooths import smooths_of, trend_df
 from subcurve.report import trust
 from subcurve.report.markup import bullets, checklist, element, figure, page, table
+from subcurve.report.stability import had_times
 from subcurve.report.subject import Subject
 from subcurve.report.trust import Check
 
@@ -119,7 +120,7 @@ def write_report(
         *_overview(subject, names, embedding, bootstrap),
         *(_lineages(subject, label) if subject.scene.branched else []),
         *([element("h2", "Can the order be trusted?"), *backing] if backing else []),
-        *_drivers(subject, smooths, values),
+        *_drivers(subject, smooths, values, time),
         *_fit(subject, names, has_loadings=values is None),
         *([] if comparison is None else _rivals(comparison)),
         *_facts(subject, [notes] if isinstance(notes, str) else list(notes)),
@@ -152,7 +153,12 @@ def _colours(label: Any, sides: dict[str, Any], period: float | None, n_rows: in
 
 def _explained(smooths: Smooths, is_own: bool) -> Check:
     columns = counted(len(smooths.explained), "fitted column" if is_own else "column")
-    return Check("Variance explained", f"{smooths.total_explained:.0%} of the total in {columns}.")
+    among = f", among the {len(smooths.places.used):,} rows that are not outliers" * _leaves_out_rows(smooths)
+    return Check("Variance explained", f"{smooths.total_explained:.0%} of the total in {columns}{among}.")
+
+
+def _leaves_out_rows(smooths: Smooths) -> bool:
+    return len(smooths.places.used) < int(np.isfinite(smooths.position).sum())
 
 
 def _outliers(subject: Subject) -> Check:
@@ -210,7 +216,7 @@ def _commonest(classes: pd.Series) -> str:
     return ", ".join(f"{name} ({share:.0%})" for name, share in shares.items() if share >= min(0.1, shares.max()))
 
 
-def _drivers(subject: Subject, smooths: Smooths, values: Any) -> Iterator[str]:
+def _drivers(subject: Subject, smooths: Smooths, values: Any, time: Any) -> Iterator[str]:
     explained, grid, branched = smooths.explained, smooths.places.grid, subject.scene.branched
     n_columns, best = len(explained), choose_trends(smooths, _LISTED_COLUMNS, _LISTED_COLUMNS)
     yield element("h2", "What changes along it")
@@ -220,7 +226,7 @@ def _drivers(subject: Subject, smooths: Smooths, values: Any) -> Iterator[str]:
     if n_columns > len(best):
         text += f", for the best {len(best)} of {n_columns:,} columns" + ", with the branches taking turns" * branched
     text += ". Positions come from the same data, so a high share describes the fit and does not prove it."
-    if len(smooths.places.used) < np.isfinite(smooths.position).sum():
+    if _leaves_out_rows(smooths):
         text += " Outliers are left out of this section."
     if values is None and subject.model.scaling_ == "abundance":
         text += " Each row is scaled to the same total."
@@ -233,6 +239,10 @@ def _drivers(subject: Subject, smooths: Smooths, values: Any) -> Iterator[str]:
         "Trend's range": [f"{low:.4g} to {high:.4g}" for low, high in zip(trends.min(0), trends.max(0), strict=True)],
         "Peaks at position": [f"{position:.3g}" for position in grid.position[peaks]],
     }
+    # The model's clock is that of these times only if they were the last to set it.
+    is_timed = time is not None and had_times(subject.model) and not subject.model._fitted().orientation
+    if is_timed and pd.Series(np.ravel(time)).dtype.kind in "fiu" and not hasattr(time, "cat"):
+        columns["Peaks at time"] = [f"{moment:.4g}" for moment in grid.model.times(grid.position[peaks])]
     if branched:
         columns["On branch"] = np.append(0, grid.graph.branch_of)[peaks]
     yield table(zip(*columns.values(), strict=True), list(columns))

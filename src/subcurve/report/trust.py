@@ -1,6 +1,6 @@
 """The parts of the report that can show an order to be wrong."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -60,10 +60,12 @@ def from_refits(subject: Subject, time: Any, period: Any) -> Check:
     same = refits.shapes.count(shape_name(subject.model))
     caption = (
         f"The order against that of three refits to {refits.n_rows:,} rows each. A stable order lies along the "
-        "diagonal; 1 is complete agreement. Fewer rows give a less steady fit, so this check errs on the harsh side."
+        "diagonal; 1 is complete agreement. Outliers are left out."
     )
     also = f" {same} of {len(refits.shapes)} refits found the same shape."
-    return _stability(float(np.mean(refits.agreements)), also, (figure(refits.draw, 2.7, caption),))
+    check = _stability(float(np.mean(refits.agreements)), also, (figure(refits.draw, 2.7, caption),))
+    # Distance from the root can be steady while the branches are not.
+    return replace(check, worrying=check.worrying or (subject.model.shape_ == "tree" and 2 * same < len(refits.shapes)))
 
 
 def against(subject: Subject, role: str, values: Any, period: float | None) -> Check:
@@ -94,7 +96,7 @@ def against(subject: Subject, role: str, values: Any, period: float | None) -> C
     classes = read_label(values, len(position))
     height = 1.6 + 0.22 * min(len(classes.categories), MOST_CLASSES) if isinstance(classes, pd.Categorical) else 3.2
     drawn = figure(
-        subject.picture(plot.against, values, period=period), height, f"{values.name} against position. {caption}"
+        subject.picture(plot.against, values, period=period), height, f"Position against {values.name}. {caption}"
     )
     return Check(role.capitalize() + (f": {name}" if name not in (None, "", role) else ""), result, worrying, (drawn,))
 
