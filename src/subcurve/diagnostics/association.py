@@ -10,13 +10,14 @@ from subcurve.arrays import Array
 from subcurve.blocks.threads import one_blas_thread
 from subcurve.diagnostics.columns import check_df, chosen_columns, smoothed
 from subcurve.diagnostics.places import place_rows
-from subcurve.diagnostics.regressors import placing_doubt, principal_scores, smooth_shapes, units_for
+from subcurve.diagnostics.regressors import placing_doubt, principal_scores, smooth_shapes, sway_on_places, units_for
 from subcurve.diagnostics.significance import Hypothesis, judge, q_values
 from subcurve.diagnostics.sums import Columns
 from subcurve.diagnostics.tables import column_names
 from subcurve.estimators.checks import check_flag
 
 TEST_DF = 6.0
+_LEAST_SWAY = 0.2
 _FOLDS = 5
 _COMPONENTS = 5
 _OFFSET_COMPONENTS = 10
@@ -88,13 +89,15 @@ def associations(
     smooths = smoothed(places, columns, df, names, is_own=values is None)
     with one_blas_thread():
         shapes = smooth_shapes(grid.graph, places.shares.sum(axis=0), df)
-        doubt = None if independent else placing_doubt(places, shapes)
-        hypothesis = Hypothesis(places.offsets, places.shares @ shapes, units, doubt)
+        hypothesis = Hypothesis(places.offsets, places.shares @ shapes, units)
+        if not independent:
+            hypothesis = replace(hypothesis, doubt=placing_doubt(places, shapes), sway=sway_on_places(places, columns))
         p_value = judge(hypothesis, columns).p_value
         could_be_source = values is None or len(names) >= max(model.n_features_in_, 2)
-        if could_be_source and not independent and not _is_supported(model):
+        if could_be_source and hypothesis.sway is not None and not _is_supported(model):
+            suspect = (hypothesis.sway > _LEAST_SWAY) | (values is None)
             scale = grid.model.scaler.scale if values is None else np.ones(len(names))
-            p_value = np.maximum(p_value, _against_other_columns(hypothesis, columns, scale))
+            p_value = np.maximum(p_value, suspect * _against_other_columns(hypothesis, columns, scale))
 
     peak, amplitude = smooths.nodes.argmax(axis=0), np.ptp(smooths.nodes, axis=0)
     table = {"p_value": p_value, "q_value": q_values(p_value), "explained": smooths.explained.to_numpy()}

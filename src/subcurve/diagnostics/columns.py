@@ -1,6 +1,6 @@
 """Each column's trend along the curve, and the share of its variance that the trend explains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -146,10 +146,10 @@ def check_df(df: Any) -> None:
 
 
 def chosen_columns(values: Any, places: Places) -> Columns:
-    """Abundances that the model took as shares are followed as shares, of the total that its points have."""
+    """Counts that the model took as shares are followed as shares, of the total that its points have."""
     rows = places.rows if values is None else table_rows(values, "values", len(places.position))
-    total = places.grid.model.scaler.total if values is None else None
-    return Columns(rows, places.used, np.arange(rows.table.shape[1]), total)
+    columns, total = Columns(rows, places.used, np.arange(rows.table.shape[1])), places.grid.model.scaler.total
+    return replace(columns, total=total) if values is None and total is not None and columns.are_whole() else columns
 
 
 def smoothed(places: Places, columns: Columns, df: float, names: pd.Index, is_own: bool) -> Smooths:

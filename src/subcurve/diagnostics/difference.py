@@ -1,6 +1,6 @@
 """Which columns follow different trends under different conditions, or on different lineages of a tree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from subcurve.blocks.threads import one_blas_thread
 from subcurve.diagnostics.association import TEST_DF
 from subcurve.diagnostics.columns import check_df, chosen_columns
 from subcurve.diagnostics.places import N_NODES, Places, node_shares, place_rows
-from subcurve.diagnostics.regressors import placing_doubt, smooth_shapes, units_for
+from subcurve.diagnostics.regressors import placing_doubt, smooth_shapes, sway_on_places, units_for
 from subcurve.diagnostics.significance import Hypothesis, judge, q_values
 from subcurve.diagnostics.tables import column_names
 from subcurve.estimators import checks
@@ -96,7 +96,8 @@ def differences(
         places, contrast = _lineages(places, lineages, groups, df) if by is None else _labels(places, by, groups, df)
         columns = chosen_columns(values, places)
         names = column_names(columns.rows, feature_names)
-        outcome = judge(contrast.hypothesis, columns)
+        sway = sway_on_places(places, columns) if by is None else None
+        outcome = judge(replace(contrast.hypothesis, sway=sway), columns)
         table = {"p_value": outcome.p_value, "q_value": q_values(outcome.p_value), "explained": outcome.explained}
         return pd.DataFrame(table | _widest_gaps(contrast, outcome.slopes), names)
 

@@ -7,7 +7,9 @@ from scipy import sparse
 
 from subcurve.arrays import Array
 from subcurve.blocks.scalings import block_moments
+from subcurve.diagnostics.columns import TREND_DF
 from subcurve.diagnostics.places import Places, allowed_df, node_smoother
+from subcurve.diagnostics.significance import Hypothesis, variance_ratios
 from subcurve.diagnostics.sums import Columns
 from subcurve.diagnostics.tables import affordable_rows, shifted, subset
 from subcurve.estimators import checks
@@ -19,6 +21,8 @@ from subcurve.skeleton.smoothing import vertex_shares
 _DEALT_UNITS = 64
 _DOUBTED_ROWS = 1_000
 _SHAKES = 4_000
+_SWAY_AXES = 20
+_LEAST_OFF_CURVE = 1e-3
 _COMPONENT_ROWS = 2_000
 
 
@@ -59,6 +63,23 @@ def placing_doubt(places: Places, shapes: Array) -> Array:
     moved = grid.locate(model.curve.locate(shaken.reshape(len(chosen), -1), model.metric)[0])
     change = (vertex_shares(grid.graph, moved) - places.shares[chosen]) @ shapes
     return change.T @ change / len(change)
+
+
+def sway_on_places(places: Places, columns: Columns) -> Array:
+    """How much say each column had in the positions: 0 for an outside one, 1 for a fitted one that stands alone.
+
+    A column that went into the fitted table shares its noise with that table's leading axes, off the curve too.
+    The sway is the share of its agreement with them that is beyond chance.
+    """
+    model = places.grid.model
+    axes = model.background.axes[:, :_SWAY_AXES]
+    scores = places.rows.stack(lambda *block: model.read(*block).rows.times(axes))[places.used]
+    trend = places.shares @ smooth_shapes(places.grid.graph, places.shares.sum(axis=0), TREND_DF)
+    nuisance = sparse.hstack([places.offsets, sparse.csr_array(trend)], "csr")
+    hypothesis = Hypothesis(nuisance, scores / (scores.std(axis=0) + 1e-300), places.used, least=_LEAST_OFF_CURVE)
+    ratios = variance_ratios(hypothesis, columns)
+    # One column's ratio may be low by chance, so each counts at least as the typical one does.
+    return 1 - np.maximum(ratios, np.median(ratios[ratios > 0]) if ratios.any() else 1).clip(1) ** -1.0
 
 
 def principal_scores(columns: Columns, scale: Array, count: int) -> Array:

@@ -5,7 +5,7 @@ variance changes with their mean, for columns that are nearly all zero, and for 
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, stats
@@ -22,13 +22,15 @@ class Hypothesis:
     """That `tested` adds nothing to `nuisance`. Both have a row for each used row, as have the `units`.
 
     Of the directions in `tested` that `nuisance` leaves, the `most` strongest count, if their mean square is
-    above `least`. `doubt` is the covariance of a row of `tested` that comes from the noise in its position.
+    above `least`. `doubt` is the covariance of a row of `tested` that comes from the noise in its position,
+    and `sway` says for each column, from 0 to 1, how much say it had in that position.
     """
 
     nuisance: sparse.csr_array
     tested: Array
     units: Array
     doubt: Array | None = None
+    sway: Array | None = None
     most: int | None = None
     least: float = _ROUNDING
 
@@ -46,7 +48,7 @@ def judge(hypothesis: Hypothesis, columns: Columns) -> Outcome:
     n_columns, n_tested = len(columns.index), hypothesis.tested.shape[1]
     outcome = Outcome(np.full(n_columns, np.nan), np.zeros(n_columns), np.zeros((n_tested, n_columns)))
     for index, seen, part in columns.complete_parts(_MOST_SCORES // ((hypothesis.units.max() + 1) * n_tested)):
-        if found := _judge_complete(hypothesis, seen, part):
+        if found := _judge_complete(hypothesis, index, seen, part):
             for whole, values in zip(outcome, found, strict=True):
                 whole[..., index] = values
     return outcome
@@ -60,12 +62,33 @@ def q_values(p_values: Array) -> Array:
     return adjusted
 
 
-def _judge_complete(hypothesis: Hypothesis, seen: Array, columns: Columns) -> Outcome | None:
-    nuisance, tested, n_rows = hypothesis.nuisance[seen], hypothesis.tested[seen], int(seen.sum())
-    to_nuisance = whitening((nuisance.T @ nuisance).toarray(), _ROUNDING * n_rows)
+def variance_ratios(hypothesis: Hypothesis, columns: Columns) -> Array:
+    """The plain F statistic of each column, which is about 1 by chance."""
+    ratios = np.ones(len(columns.index))
+    for index, seen, part in columns.complete_parts(len(ratios)):
+        nuisance, to_nuisance, tested, _ = _orthonormal(hypothesis, seen)
+        spare = len(tested) - to_nuisance.shape[1] - tested.shape[1]
+        if tested.size and spare > 0:
+            _, sums, squares = part.sums(np.hstack([nuisance @ to_nuisance, tested]))
+            between = np.square(sums[-tested.shape[1] :]).sum(axis=0) / tested.shape[1]
+            ratios[index] = between / np.maximum(
+                (squares - np.square(sums).sum(axis=0)) / spare, 1e-9 * between + 1e-300
+            )
+    return ratios
+
+
+def _orthonormal(hypothesis: Hypothesis, seen: Array) -> tuple[Any, Array, Array, Array]:
+    """On these rows: the nuisance and its whitening; the orthonormal rest of the tested regressors, and the map to it."""
+    nuisance, tested = hypothesis.nuisance[seen], hypothesis.tested[seen]
+    to_nuisance = whitening((nuisance.T @ nuisance).toarray(), _ROUNDING * len(tested))
     tested = tested - nuisance @ (to_nuisance @ (to_nuisance.T @ (nuisance.T @ tested)))
-    to_tested = whitening(tested.T @ tested, hypothesis.least * n_rows)[:, : hypothesis.most]
-    tested, (n_nuisance, n_tested) = tested @ to_tested, (to_nuisance.shape[1], to_tested.shape[1])
+    to_tested = whitening(tested.T @ tested, hypothesis.least * len(tested))[:, : hypothesis.most]
+    return nuisance, to_nuisance, tested @ to_tested, to_tested
+
+
+def _judge_complete(hypothesis: Hypothesis, index: Array, seen: Array, columns: Columns) -> Outcome | None:
+    nuisance, to_nuisance, tested, to_tested = _orthonormal(hypothesis, seen)
+    (n_rows, n_tested), n_nuisance = tested.shape, to_nuisance.shape[1]
     spare = n_rows - n_nuisance - n_tested
     if not n_tested or spare < 1:
         return None
@@ -86,7 +109,10 @@ def _judge_complete(hypothesis: Hypothesis, seen: Array, columns: Columns) -> Ou
         # A column that helps to place the rows pulls each towards where its own noise fits. That echo multiplies
         # a chance effect by up to 1 / (1 - share), for the share of a regressor that is noise of position.
         shares, directions = np.linalg.eigh(n_rows * to_tested.T @ hypothesis.doubt @ to_tested)
-        credited = np.clip(1 - shares, 0, 1)[:, None] * (directions.T @ effect)
+        sway = np.ones(len(index)) if hypothesis.sway is None else hypothesis.sway[index]
+        kept = np.clip(1 - np.outer(shares, sway), 0, 1)
+        # A regressor that is mostly noise also gets less weight, or it would dilute the others.
+        credited, misses = kept**2 * (directions.T @ effect), kept * (directions.T @ misses)
     total = squares - np.square(taken).sum(axis=0)
     varies = total > 1e-12 * squares
     left = (total - np.square(effect).sum(axis=0)) / spare

@@ -51,9 +51,13 @@ class Columns:
             # Differences from one of the rows keep their digits, and are exactly zero in a constant column.
             centre = dense(block[:1])[0] if centre is None else centre
             centred: Centred = shifted(block, centre)
-            sums += centred.weighted_sums(sparse.csc_array(design[part]))
+            sums += centred.weighted_sums(sparse.csc_array(design[part]) if sparse.issparse(design) else design[part])
             squares += centred.column_squares(np.ones(block.shape[0]))
         return centre, sums, squares
+
+    def are_whole(self) -> bool:
+        cells = (block.data if sparse.issparse(block) else block for _, block in self.blocks())
+        return not any(np.any(values % 1 > 0) for values in cells)
 
     @cached_property
     def _is_complete(self) -> Array:
@@ -66,7 +70,7 @@ class Columns:
         return complete
 
     def complete_parts(self, most_columns: int) -> Iterator[tuple[Array, Array, "Columns"]]:
-        """Parts with no missing cell, each after its columns' numbers here and a mask of the used rows that it keeps."""
+        """Parts with no missing cell: their columns' numbers here, a mask of the used rows, and the part."""
         complete, everyone = np.flatnonzero(self._is_complete), np.ones(len(self.used), bool)
         for chosen in _in_chunks(complete, most_columns):
             yield chosen, everyone, replace(self, index=self.index[chosen])
