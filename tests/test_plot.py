@@ -7,13 +7,15 @@ import pandas as pd
 import polars as pl
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from scipy import sparse
 from scipy.spatial.distance import pdist
+from scipy.stats import spearmanr
 from support import arc
 
-from subcurve import KernelSubspace, PrincipalCurve, SubspaceCurve, datasets, diagnostics, plot
+from subcurve import KernelSubspace, PrincipalCurve, SubspaceCurve, SubspaceTree, datasets, diagnostics, plot
 from subcurve.plot import scene
 from subcurve.plot.rows import _draw_band
 
@@ -24,6 +26,12 @@ pytestmark = pytest.mark.filterwarnings("ignore:X has feature names", "error:Gly
 def loop():
     table = datasets.make_curve("ellipse", 200, n_noise=2).X
     return SubspaceCurve().fit(table), table
+
+
+@pytest.fixture(scope="module")
+def tree():
+    data = datasets.make_tree(400, n_noise=1, noise_scale=1)
+    return SubspaceTree().fit(data.X).orient(data.X, by=data.position), data.X
 
 
 def blank():
@@ -178,6 +186,7 @@ def test_a_band_is_drawn_only_for_its_own_fit():
         (pd.Series([2, 1, None, 1] * 50, dtype="Int64"), ["1", "2", "other or none"]),
         ([True, False] * 100, ["False", "True"]),
         ([1, "a"] * 100, ["1", "a"]),
+        (["day 10", "day 2"] * 100, ["day 2", "day 10"]),
         ([f"{row % 20:02}" for row in range(200)], [*(f"{row:02}" for row in range(14)), "other or none"]),
     ],
 )
@@ -191,6 +200,119 @@ def test_numbers_and_dates_get_a_colour_bar(loop, label):
     assert [bar.get_ylabel() for bar in ax.child_axes] == ["day"]
     assert {"100", "Mar"} & {tick.get_text() for tick in ax.child_axes[0].get_yticklabels()}
     assert len(np.unique(ax.collections[0].get_facecolors(), axis=0)) > 100
+
+
+def swatches(ax):
+    return np.array([to_rgba(key.get_color())[:3] for key in ax.get_legend().legend_handles])
+
+
+@pytest.mark.parametrize("label", [np.arange(200) % 5, pd.Categorical(list("edcba") * 40, list("edcba"), ordered=True)])
+def test_ordered_labels_get_ever_lighter_colours(loop, label):
+    assert np.all(np.diff(swatches(plot.curve(*loop, label=label, ax=blank())) @ [0.2, 0.7, 0.1]) > 0)
+
+
+def test_colours_wrap_round_for_a_period_or_a_label_that_circles_the_loop(loop):
+    def ends_apart(label, **options):
+        ax = plot.against(*loop, label, ax=blank(), **options)
+        colours = ax.collections[0].get_facecolors()[np.argsort(ax.collections[0].get_offsets()[:, 1])]
+        return np.abs(colours[0] - colours[-1]).max()
+
+    unrelated = np.linspace(0, 23.9, 200)
+    assert ends_apart(unrelated) > 0.5
+    assert ends_apart(unrelated, period=24) < 0.05
+    assert ends_apart((loop[0].transform(loop[1])[:, 0] + 2) % loop[0].length_) < 0.05
+
+
+def test_many_ordered_classes_are_all_kept(loop):
+    label = pd.Categorical.from_codes(np.arange(200) % 20, [f"stage {i}" for i in range(20)], ordered=True)
+    ax = plot.curve(*loop, label=label, ax=blank())
+    assert len(np.unique(ax.collections[0].get_facecolors(), axis=0)) == 20
+    assert ax.child_axes[0].get_yticklabels()[0].get_text() == "stage 0"
+
+
+def test_the_line_leaves_rows_that_lie_on_it_in_sight():
+    table = arc(2_000, sd=1e-4)[0]
+    ax = plot.curve(
+        PrincipalCurve(df=8, closed=False).fit(table), table, label=["a"] * 2_000, palette={"a": "red"}, ax=blank()
+    )
+    ax.figure.set_dpi(200)
+    with_line = np.sum(pixels(ax) @ [1, -1, 0] > 120)
+    ax.lines[0].remove()
+    assert with_line > 0.6 * np.sum(pixels(ax) @ [1, -1, 0] > 120)
+
+
+def test_pairs_follow_a_column_outside_the_subspace():
+    table, angle = arc(300)
+    table = np.c_[table, 0.1 * np.exp(-(((angle - 2) / 0.3) ** 2))]
+    model = SubspaceCurve(n_dims=2, standardize=False).fit(table)
+    assert plot.pairs(model, table, columns=[0, 2], ax=blank())[0, 0].lines[0].get_ydata().max() > 0.085
+
+
+def test_a_tree_is_drawn_whole_with_its_tips_numbered(tree):
+    model, table = tree
+    ax = plot.curve(model, table, ax=blank())
+    drawn = np.nansum(np.linalg.norm(np.diff(ax.lines[0].get_xydata(), axis=0), axis=1))
+    assert drawn == pytest.approx(model.length_, rel=0.02)
+    ax = plot.curve(model, table, embedding=table[:, :2], ax=blank())
+    for lineage, tip in enumerate(ax.texts):
+        curve = model.lineage(lineage)
+        assert tip.get_text() == str(lineage)
+        np.testing.assert_allclose(tip.xy, curve.inverse_transform([curve.length_])[0, :2], atol=0.25)
+    assert len(ax.texts) == 2
+
+
+def test_dendrogram_puts_each_row_beside_its_branch(tree):
+    model, table = tree
+    position, lineage = model.transform(table)[:, 0], model.branches_["lineage"].to_numpy()[model.predict(table)]
+    points, order = dots(plot.dendrogram(model, table, ax=blank())), np.argsort(position)
+    np.testing.assert_allclose(points[:, 0], position[order])
+    np.testing.assert_allclose(points[:, 1], np.where(lineage < 0, 0.5, lineage)[order], atol=0.21)
+    with pytest.raises(TypeError, match="SubspaceTree"):
+        plot.dendrogram(model.lineage(0), table)
+
+
+def test_trends_fork_and_each_lineage_gets_a_turn(tree):
+    model, table = tree
+    own = model.transform(table) * (model.predict_proba(table) > 0.9)
+    values = own[:, [0, 0, 0, 1]] + np.random.default_rng(0).normal(0, [0.1, 0.1, 0.1, 1], (400, 4))
+    panels = plot.trends(model, table, values, columns=2, ax=blank())[0]
+    assert panels[1].get_title().startswith("x3")
+    np.testing.assert_allclose([tip.xy[1] for tip in panels[0].texts], [own[:, 0].max(), 0], atol=0.5)
+    ax = plot.heatmap(model, table, own, ax=blank())
+    assert [name.get_text() for name in ax.get_xticklabels()] == ["0-1", "0", "1"]
+    places = (ax.get_xticks() * 300 / 400).astype(int)
+    np.testing.assert_array_equal(ax.images[0].get_array()[:, places] > 0, [[0, 1, 0], [0, 0, 1]])
+
+
+def test_offsets_are_removed_and_missing_cells_are_not_drawn():
+    (table, _), batch = arc(200, sd=0.02), np.arange(200) % 2
+    table += np.outer(batch, [0, 3])
+    table[:10, 0], table[10] = np.nan, np.nan
+    model = SubspaceCurve(standardize=False).fit(table, batch=batch)
+    whole = dots(plot.curve(model, table, batch=batch, ax=blank()))
+    across, up = (dots(panel) for panel in plot.trends(model, table, columns=[0, 1], batch=batch, ax=blank())[0])
+    assert (len(whole), len(up) - len(across)) == (199, 10)
+    assert max(np.ptp(whole[:, 1]), np.ptp(up[:, 1])) < 1.3
+
+
+def test_abundances_are_drawn_as_shares_of_one_total():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.lognormal(4, 1, (100, 1)) * np.exp(-((rng.random((100, 1)) * 10 - np.arange(10)) ** 2)))
+    model = SubspaceCurve().fit(counts)
+    panels = plot.trends(model, counts, columns=range(10), ax=blank()).flat[:10]
+    assert model.scaling_ == "abundance"
+    assert np.ptp(sum(panel.collections[0].get_offsets()[:, 1] for panel in panels)) < 1e-6
+
+
+def test_against_gives_the_agreement(tree):
+    position, rng = tree[0].transform(tree[1])[:, 0], np.random.default_rng(0)
+    time = np.r_[np.nan, rng.normal(-position[1:])]
+    expected = f"rank agreement {-spearmanr(position[1:], time[1:])[0]:.2f}, in opposite directions"
+    assert plot.against(*tree, time, ax=blank()).get_title() == expected
+    halves = np.where(position > np.median(position), "late", "early")
+    assert plot.against(*tree, halves, ax=blank()).get_title() == "explains 75% of the order"
+    many = pd.Categorical(np.arange(400) % 100)  # By chance alone these would explain a quarter.
+    assert int(plot.against(*tree, many, ax=blank()).get_title().split()[1][:-1]) < 10
 
 
 def test_sampling_keeps_a_rare_class(loop, monkeypatch):
@@ -235,6 +357,8 @@ def test_axes_are_made_or_taken(loop):
     [
         (plot.curve, {"label": [1, 2]}, "label"),
         (plot.curve, {"embedding": np.ones((200, 3))}, "2 columns"),
+        (plot.curve, {"period": 24}, "one cycle of label"),
+        (plot.curve, {"palette": {}}, "label with classes"),
         (plot.pairs, {"columns": 1}, "at least 2"),
         (plot.trends, {"columns": ["X1"]}, "Did you mean 'x1'"),
         (plot.trends, {"ax": []}, "one Axes to divide"),

@@ -102,6 +102,11 @@ def test_groups_are_told_apart_by_a_named_column():
         describe_fit(model, ["x"])
 
 
+def test_a_confounded_batch_is_named():
+    model = SubspaceCurve(df=4).fit(arc(60)[0], batch=["a", "b"] * 30)
+    assert "Batch 'b' cannot be told" in describe_fit(judged(model, findings={"confounded_batch": 1}))
+
+
 def test_the_scaling_is_named(curve):
     assert "their own units" in describe_fit(curve)
     assert "unit variance" in describe_fit(SubspaceCurve(df=4, standardize=True).fit(arc()[0]))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from subcurve import plot
+from subcurve.arrays import Array
 from subcurve.diagnostics import COMPARISON_NOTE, Bootstrap, describe_fit
 from subcurve.diagnostics.columns import Smooths
 from subcurve.diagnostics.tables import column_names, fitted_skeleton, sample_index
@@ -236,13 +237,16 @@ def _drivers(subject: Subject, smooths: Smooths, values: Any, time: Any) -> Iter
     columns = {
         "Column": explained.index[best],
         "Explained": [f"{share:.0%}" for share in explained.iloc[best]],
-        "Trend's range": [f"{low:.4g} to {high:.4g}" for low, high in zip(trends.min(0), trends.max(0), strict=True)],
-        "Peaks at position": [f"{position:.3g}" for position in grid.position[peaks]],
+        "Trend's range": [
+            " to ".join(_rounded(np.array([trend.min(), trend.max()]), np.ptp(trend))) for trend in trends.T
+        ],
+        "Peaks at position": _rounded(grid.position[peaks], subject.scene.reach),
     }
     # The model's clock is that of these times only if they were the last to set it.
     is_timed = time is not None and had_times(subject.model) and not subject.model._fitted().orientation
     if is_timed and pd.Series(np.ravel(time)).dtype.kind in "fiu" and not hasattr(time, "cat"):
-        columns["Peaks at time"] = [f"{moment:.4g}" for moment in grid.model.times(grid.position[peaks])]
+        times = grid.model.times(grid.position)
+        columns["Peaks at time"] = _rounded(times[peaks], np.ptp(times))
     if branched:
         columns["On branch"] = np.append(0, grid.graph.branch_of)[peaks]
     yield table(zip(*columns.values(), strict=True), list(columns))
@@ -259,10 +263,16 @@ def _drivers(subject: Subject, smooths: Smooths, values: Any, time: Any) -> Iter
     yield figure(picture(plot.trends, 6, **{} if branched else subject.colours), 5.0 if n_columns > 3 else 2.8, caption)
     if n_columns <= 2:  # The first picture has shown everything.
         return
-    caption = "Columns sorted by where they peak. Red is above a column's mean and blue is below."
+    caption = "Columns sorted by where they peak. Red is above a column's mean, blue is below, and grey is missing."
     height = (2.4 if subject.colours else 1.6) + 0.15 * max(len(shown), 12 * bool(subject.colours))
     yield figure(picture(plot.heatmap, _HEATMAP_COLUMNS, **subject.colours), height, caption)
     yield figure(picture(plot.pairs, 4, **subject.colours), 6.6, "Pairs of columns. The line follows their two trends.")
+
+
+def _rounded(numbers: Array, span: float) -> list[str]:
+    """To three digits of the `span` that they are compared over. NaN is left blank."""
+    decimals = 2 - int(np.floor(np.log10(span))) if span > 0 else 6
+    return ["" if np.isnan(number) else f"{round(number, decimals) + 0:.12g}" for number in numbers]
 
 
 def _fit(subject: Subject, names: pd.Index, has_loadings: bool) -> Iterator[str]:
