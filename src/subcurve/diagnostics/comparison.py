@@ -1,6 +1,5 @@
 """Score the curves and their simpler rivals on the same held-out rows."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +12,9 @@ from sklearn import config_context
 from sklearn.base import clone
 
 from subcurve.arrays import Array
+from subcurve.blocks.rows import Rows
+from subcurve.blocks.scaler import root_shares
+from subcurve.blocks.scalings import ABUNDANCE, COLUMNS, NONE
 from subcurve.blocks.threads import one_blas_thread
 from subcurve.diagnostics import rivals
 from subcurve.diagnostics.rivals import Scores, Split
@@ -20,6 +22,7 @@ from subcurve.diagnostics.tables import dense, fitted_model, sample_index, shift
 from subcurve.diagnostics.verdict import describe_shape
 from subcurve.estimators import checks
 from subcurve.estimators.curves import PrincipalCurve, SubspaceCurve
+from subcurve.estimators.knowledge import Knowledge, batch_codes, check_covariates, check_errors
 from subcurve.fitting.sample import assign_folds
 
 COMPARISON_NOTE = (
@@ -38,11 +41,14 @@ _WITHOUT_BEND = ["full normal", "PCA", "factor analysis", "straight line"]
 def compare(
     X: Any,
     *,
-    standardize: bool = False,
+    standardize: bool | str = False,
     closed: bool | str = "auto",
     random_state: Any = 0,
     groups: Any = None,
     max_rows: int = 2_000,
+    batch: Any = None,
+    covariates: Any = None,
+    errors: Any = None,
 ) -> pd.DataFrame:
     """Fit one-dimensional summaries of `X` to the same rows, and score them on the same other rows.
 
@@ -50,10 +56,20 @@ def compare(
 
     Parameters
     ----------
-    standardize : scale each column to unit variance; errors and likelihoods are then in those units
-    closed : passed to the two curves
-    groups : labels, such as donors, whose rows are held out together
-    max_rows : a larger table is sampled; the embeddings' time grows with the cube of this
+    X : table
+    standardize : bool or "auto"
+        Scale each column to unit variance, or with "auto" scale the table as `SubspaceCurve` would. Errors and
+        likelihoods are then in those units.
+    closed : "auto" or bool
+        Passed to the two curves.
+    random_state : int, generator or None
+    groups : array of shape (n_rows,), optional
+        Labels, such as donors, whose rows are held out together.
+    max_rows : int
+        A larger table is sampled. The embeddings' time grows with the cube of this.
+    batch, covariates, errors : optional
+        As for `fit`. The simpler methods know nothing of these or of missing cells, so all methods are given the
+        rows as one first fit has `adjusted` them.
 
     Returns
     -------
@@ -62,7 +78,13 @@ def compare(
         log_likelihood : mean log density, in nats
         gain, gain_standard_error : log_likelihood less that of the best method without a bend
         note : what shape a curve took, or why a method failed
-    Its `attrs` hold `n_rows`, the number of rows used, and `n_held_out`.
+    Its `attrs` hold `n_rows`, the number of rows used, and `n_held_out`; with "auto", also the `scaling`.
+
+    Examples
+    --------
+    >>> from subcurve import datasets
+    >>> compare(datasets.make_curve("arc", 100, n_noise=1).X)["gain"].idxmax()
+    'constrained curve'
     """
     seed = checks.check_seed(random_state)
     curves = {"plain curve": PrincipalCurve, "constrained curve": SubspaceCurve}
@@ -71,8 +93,11 @@ def compare(
     if len(rows) < _LEAST_ROWS:
         raise ValueError(f"X has {len(rows)} rows, too few to hold any out. A comparison needs {_LEAST_ROWS}.")
     index = sample_index(rows, checks.check_count("max_rows", max_rows, _LEAST_ROWS), seed)
-    table = _varying_columns(rows.take(index), checks.check_flag("standardize", standardize))
-    groups = checks.check_groups(groups, len(rows))
+    groups, known = checks.check_groups(groups, len(rows)), Knowledge(batch, covariates, errors)
+    table, scaling, index = _complete_table(
+        rows, index, known, SubspaceCurve(closed=closed, standardize=standardize, random_state=seed)
+    )
+    table = _varying_columns(root_shares(table) if scaling == ABUNDANCE else table, scaling == COLUMNS)
     masks = _held_out_masks(index if groups is None else groups[index], seed)
     splits = [Split(table[~held], table[held], seed) for held in masks]
 
@@ -87,10 +112,39 @@ def compare(
             for name, kind in curves.items()
         },
     }
-    with one_blas_thread(), config_context(transform_output="default"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # A disconnected graph or an unsettled fit shows in its score.
+    with one_blas_thread(), config_context(transform_output="default"):
         scores = {name: _pooled(method, splits) for name, method in methods.items()}
-    return _summary(scores, len(index), int(np.sum(masks)))
+    summary = _summary(scores, len(index), int(np.sum(masks)))
+    summary.attrs.update({"scaling": scaling} if checks.is_auto(standardize) else {})
+    return summary
+
+
+def _complete_table(rows: Rows, index: Array, known: Knowledge, guide: SubspaceCurve) -> tuple[Any, str, Array]:
+    """The sampled rows without gaps or offsets, their scaling, and the numbers of those that have any cell."""
+    standardize, table = checks.check_standardize(guide.standardize), rows.take(index)
+    given = [
+        None if known.batch is None else batch_codes(known.batch, len(rows))[0],
+        None if known.covariates is None else check_covariates(known.covariates, len(rows)),
+        None if known.errors is None else check_errors(known.errors, rows),
+    ]
+    is_exact = not (
+        any(values is not None for values in given) or np.isnan(table.data if sparse.issparse(table) else table).any()
+    )
+    if is_exact and standardize is not None:
+        return table, COLUMNS if standardize else NONE, index
+    batch, covariates, errors = (None if values is None else values[index] for values in given)
+    _quietly_fitted(guide, table, Knowledge(batch, covariates, errors))
+    if is_exact:
+        return table, guide.scaling_, index
+    table = guide.adjusted(table, batch=batch, covariates=covariates, errors=errors)
+    placed = ~np.isnan(table[:, 0])
+    return table[placed], guide.scaling_, index[placed]
+
+
+def _quietly_fitted(model: Any, table: Any, known: Knowledge | None = None) -> Any:
+    """Without a warning, since an unsettled fit shows in its score."""
+    model._fit(table, None, None, None, known or Knowledge(), stacklevel=0)
+    return model
 
 
 def _varying_columns(table: Any, standardize: bool) -> Any:
@@ -113,12 +167,12 @@ def _held_out_masks(groups: Array, seed: int) -> list[Array]:
 
 def _full_normal(split: Split) -> Scores:
     """The very normal that a curve's density uses outside its subspace, so a curve gains nothing by it."""
-    line = SubspaceCurve(n_dims=1, standardize=False, random_state=split.seed).fit(split.fitted)
+    line = _quietly_fitted(SubspaceCurve(n_dims=1, standardize=False, random_state=split.seed), split.fitted)
     return Scores(density=fitted_model(line).log_background(split.held))
 
 
 def _curve(template: Any, split: Split) -> Scores:
-    model = clone(template).fit(split.fitted)
+    model = _quietly_fitted(clone(template), split.fitted)
     note = "" if template.get_params().get("n_dims") == 1 else describe_shape(model)
     return Scores(model.project(split.held).distance ** 2, model.score_samples(split.held), note)
 

@@ -7,19 +7,36 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
+from subcurve.blocks.threads import one_blas_thread
 from subcurve.diagnostics.plane import curve_plane
-from subcurve.diagnostics.tables import affordable_rows, column_names, fitted_model, model_rows, positions, sample_index
+from subcurve.diagnostics.tables import (
+    affordable_rows,
+    column_names,
+    dense,
+    fitted_skeleton,
+    read_rows,
+    sample_index,
+    subset,
+)
 from subcurve.estimators import checks
+from subcurve.estimators.knowledge import Knowledge
+from subcurve.estimators.projection import project_rows
+from subcurve.estimators.tree import SubspaceTree
+from subcurve.lineages import along_lineage
+from subcurve.model import CurveModel
 from subcurve.procedures.study import SAMPLE_ROWS
-from subcurve.ranks import match, unit_ranks
+from subcurve.ranks import agreement, match, unit_ranks
+from subcurve.skeleton.skeleton import Location
 
 _N_POINTS = 100
 _JUDGING_ROWS = 2_000
+_PAIRS = 5_000
+_FAILED = {"order": 0.0, "subspace": 0.0, "same_shape": False}
 
 
 @dataclass(frozen=True)
@@ -28,12 +45,14 @@ class Bootstrap:
 
     Attributes
     ----------
-    order_stability : rank correlation with the fit's order; circular for a loop
+    order_stability : rank correlation with the fit's order; circular for a loop. For a tree, that of the
+        distances along it between pairs of rows, which do not depend on its root
     subspace_stability : mean squared cosine of the angles to the fit's subspace; an unmatched dimension counts as 0
-    shape_stability : share of refits that agree with the fit on `curved_` and `closed_`
+    shape_stability : share of refits that agree with the fit on `curved_`, `closed_` and the number of tips
     level : the share of refits that the band holds at each point
-    curve, lower, upper : the fitted curve and its band in the original columns, indexed by position
-    refits : for each refit, its `order`, `subspace`, `same_shape`, `curved`, `closed`, `n_dims` and `df`
+    curve, lower, upper : the fitted curve and its band in the original columns, indexed by position, and for
+        a tree by lineage first
+    refits : for each refit, its `order`, `subspace`, `same_shape`, `curved`, `closed`, `n_tips`, `n_dims` and `df`
     deviations : (refits, positions, columns) each aligned refit less `curve`
     """
 
@@ -59,6 +78,12 @@ def bootstrap(
     max_rows: int = SAMPLE_ROWS,
     random_state: Any = 0,
     feature_names: Any = None,
+    batch: Any = None,
+    covariates: Any = None,
+    errors: Any = None,
+    time: Any = None,
+    period: Any = None,
+    n_jobs: int | None = None,
 ) -> Bootstrap:
     """Repeat the whole fit, with its search and tuning, on rows of `X` drawn with replacement.
 
@@ -66,51 +91,151 @@ def bootstrap(
 
     Parameters
     ----------
-    model : fitted SubspaceCurve or PrincipalCurve, which is not changed
+    model : fitted SubspaceCurve, PrincipalCurve or SubspaceTree
+        It is not changed. A curve through data that branches, such as one lineage, is refitted to its own rows.
     X : the table that it was fitted to
-    level : share of the refits within the band
-    sample_weight, groups : as given to `fit`; groups are drawn whole
-    max_rows : most rows in one refit; the default is as many as a fit itself uses
+    n_resamples : int
+    level : float
+        The share of the refits within the band.
+    sample_weight, groups, batch, covariates, errors, time, period : optional
+        As given to `fit`. Groups are drawn whole.
+    max_rows : int
+        Most rows in one refit. The default is as many as a fit itself uses.
+    random_state : int, generator or None
+    feature_names : names for the columns, in place of the table's own
+    n_jobs : int, optional
+        Threads for the refits, by default the model's own. The result does not depend on it.
+
+    Returns
+    -------
+    Bootstrap
+
+    Examples
+    --------
+    >>> from subcurve import SubspaceCurve, datasets
+    >>> X = datasets.make_curve("arc", 300).X
+    >>> bootstrap(SubspaceCurve().fit(X), X, n_resamples=3).order_stability > 0.99
+    True
     """
-    curve, rows = fitted_model(model), model_rows(model, X)
+    fitted, rows = read_rows(model, X, batch, covariates, errors)
     names, seed = column_names(rows, feature_names), checks.check_seed(random_state)
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.9; got {level!r}.")
-    n_resamples = checks.check_count("n_resamples", n_resamples, 2)
+    n_resamples, n_threads = checks.check_count("n_resamples", n_resamples, 2), checks.count_threads(n_jobs)
     size = affordable_rows(rows, checks.check_count("max_rows", max_rows, 2))
     weights, groups = checks.check_weights(sample_weight, len(rows)), checks.check_groups(groups, len(rows))
+    if time is None and "time_agreement" in model._fitted().judged.findings:
+        warnings.warn("The model was fitted with time, and the refits have none. Give time here too.", stacklevel=2)
+    time = None if time is None else checks.check_per_row("time", time, len(rows))
+    projection = project_rows(fitted, rows)
+    weights = weights * np.isfinite(projection.position)
+    if model.shape_ == "tree" and not isinstance(model, SubspaceTree):  # A refit to all rows might take another path.
+        weights = weights * ~projection.outlier
 
     weighted = np.flatnonzero(weights)
-    judges = Rows(rows.take(weighted[sample_index(Rows(weighted[:, None]), affordable_rows(rows, _JUDGING_ROWS))]))
-    position, grid = positions(curve, judges), np.linspace(0, curve.length, _N_POINTS)
-    points = curve.point(grid)
-    grid_ranks = np.interp(grid, *_rank_scale(position, model))
-    records, deviations, failures = [], [], []
-    for draw in _draws(weights, groups, n_resamples, size, seed):
-        try:
-            refit = _refit(model, rows, draw, groups)
-        except ValueError as error:
-            failures.append(error)
-            records.append({"order": 0.0, "subspace": 0.0, "same_shape": False})
-            continue
-        other = positions(fitted_model(refit), judges)
-        order, sign, shift = match(unit_ranks(position), unit_ranks(other), model.closed_ or refit.closed_)
-        # The points that match are those with the same share of the rows before them.
-        ranks = 0.5 + sign * (grid_ranks - 0.5) + shift
-        scale, scale_ranks = _rank_scale(other, refit)
-        matched = np.interp(ranks % 1 if shift else ranks, scale_ranks, scale)
-        deviations.append((refit.inverse_transform(matched) - points).astype(np.float32))
-        records.append({"order": order, **_likeness(model, refit)})
-    if len(deviations) < 2:
+    judges = subset(rows, weighted[sample_index(Rows(weighted[:, None]), affordable_rows(rows, _JUDGING_ROWS))])
+    index, points = _band_points(fitted)
+    trial = Trial(
+        model, fitted, rows, groups, time, period, judges, Location.of(judges.stack(fitted.place)), index, points
+    )
+    draws = _draws(weights, groups, n_resamples, size, seed)
+    with one_blas_thread():
+        threads = Parallel(rows.n_threads if n_jobs is None else n_threads, backend="threading")
+        results = threads(delayed(trial.run)(draw) for draw in draws)
+    failures = [result for result in results if isinstance(result, ValueError)]
+    if len(results) - len(failures) < 2:
         raise ValueError(f"The model could not be refitted to resampled rows of X. {failures[0]}")
     if failures:
         warnings.warn(f"{len(failures)} of {n_resamples} refits failed and score 0. {failures[0]}", stacklevel=2)
 
-    refits, stacked = pd.DataFrame(records), np.array(deviations)
-    index = pd.Index(grid, name="position")
-    fitted, lower, upper = (pd.DataFrame(points + step, index, names) for step in (0, *band_limits(stacked, level)))
+    refits = pd.DataFrame([_FAILED if isinstance(result, ValueError) else result[0] for result in results])
+    deviations = np.array([result[1] for result in results if not isinstance(result, ValueError)])
+    curve, lower, upper = (pd.DataFrame(points + step, index, names) for step in (0, *band_limits(deviations, level)))
     order, subspace, shape = (float(refits[name].mean()) for name in ("order", "subspace", "same_shape"))
-    return Bootstrap(order, subspace, shape, level, fitted, lower, upper, refits, stacked)
+    return Bootstrap(order, subspace, shape, level, curve, lower, upper, refits, deviations)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What every refit starts from and is compared with: `where` the fit has the `judges`, and its `points`."""
+
+    model: Any
+    fitted: CurveModel
+    rows: Rows
+    groups: Array | None
+    time: Array | None
+    period: Any
+    judges: Rows
+    where: Location
+    index: pd.Index
+    points: Array
+
+    def run(self, draw: Array) -> tuple[dict[str, Any], Array] | ValueError:
+        """The scores of a refit with these weights and its deviations from `points`, or why there is none."""
+        try:
+            refit = self._refit(draw)
+            theirs, judges = refit._read(_plain(self.judges.table), *self._known(self.judges))
+            where = Location.of(judges.stack(theirs.place))
+        except ValueError as error:
+            return error
+        compare = self._as_trees if isinstance(refit, SubspaceTree) else self._as_curves
+        order, points = compare(theirs, where)
+        return {"order": order, **_likeness(self.model, refit)}, (points - self.points).astype(np.float32)
+
+    def _refit(self, draw: Array) -> Any:
+        refit, init = clone(self.model).set_params(verbose=False, n_jobs=None), getattr(self.model, "init", "auto")
+        # An order given as init belongs to the whole table, so then the rows not drawn stay, with no weight.
+        is_order = not isinstance(init, str) and np.size(init) == len(init)
+        index = np.arange(len(draw)) if is_order else np.flatnonzero(draw)
+        rows = self.rows if is_order else subset(self.rows, index)
+        groups, time = (None if values is None else values[index] for values in (self.groups, self.time))
+        knowledge = Knowledge(*self._known(rows), time, self.period)
+        # No warning: an unsettled refit shows as instability.
+        refit._fit(_plain(rows.table), draw[index], None, groups, knowledge, stacklevel=0)
+        return refit
+
+    def _known(self, rows: Rows) -> tuple[Any, Any, Any]:
+        """Their batch, covariates and errors, as a user would give them."""
+        if not rows.known:
+            return None, None, None
+        (codes, covariates, errors), effects = rows.known, self.fitted.effects
+        batch = np.array(effects.labels, object)[codes] if effects is not None and effects.labels else None
+        return batch, covariates if covariates.size else None, errors if errors.size else None
+
+    def _as_curves(self, theirs: CurveModel, where: Location) -> tuple[float, Array]:
+        """The points that match are those with the same share of the rows before them."""
+        ours = self.fitted
+        position, other = ours.curve.position(self.where) * ours.unit, theirs.curve.position(where) * theirs.unit
+        order, sign, shift = match(unit_ranks(position), unit_ranks(other), ours.curve.closed or theirs.curve.closed)
+        ranks = 0.5 + sign * (np.interp(self.index, *_rank_scale(position, ours)) - 0.5) + shift
+        scale, scale_ranks = _rank_scale(other, theirs)
+        return order, theirs.point(np.interp(ranks % 1 if shift else ranks, scale_ranks, scale))
+
+    def _as_trees(self, theirs: CurveModel, where: Location) -> tuple[float, Array]:
+        """The points that match are the nearest."""
+        pairs = np.random.default_rng(0).integers(len(where.edge), size=(2, _PAIRS))
+        distances = (
+            fit.curve.path_distance(*(Location(at.edge[side], at.share[side]) for side in pairs))
+            for fit, at in ((self.fitted, self.where), (theirs, where))
+        )
+        nearest = Location.of(theirs.place(self.points))
+        order = agreement(next(distances), next(distances), False)
+        return order, theirs.point_at(Location(nearest.edge, nearest.share.clip(0, 1)))
+
+
+def _plain(table: Any) -> Any:
+    """Floats skip scikit-learn's checks, which swap the warning filters and so are not safe on threads."""
+    return dense(table) if isinstance(table, np.ndarray) else table
+
+
+def _band_points(fitted: CurveModel) -> tuple[pd.Index, Array]:
+    count = len(fitted.curve.graph.lineages)
+    curves = [fitted] if count == 1 else [along_lineage(fitted, lineage) for lineage in range(count)]
+    grids = [np.linspace(0, curve.length, _N_POINTS) for curve in curves]
+    levels = {"lineage": np.repeat(np.arange(count), _N_POINTS), "position": np.concatenate(grids)}
+    index = pd.MultiIndex.from_frame(pd.DataFrame(levels))
+    points = np.vstack([curve.point(grid) for curve, grid in zip(curves, grids, strict=True)])
+    return index.droplevel("lineage") if count == 1 else index, points
 
 
 def band_limits(deviations: Array, level: float) -> Array:
@@ -130,38 +255,32 @@ def _draws(weights: Array, groups: Array | None, n_resamples: int, size: int, se
         yield np.bincount(kept, draw[kept], len(draw))
 
 
-def _refit(model: Any, rows: Rows, draw: Array, groups: Array | None) -> Any:
-    refit = clone(model).set_params(verbose=False)
-    # An order given as init belongs to the whole table, so then the rows not drawn stay, with no weight.
-    is_order = not isinstance(model.init, str) and np.size(model.init) == len(model.init)
-    index = np.arange(len(draw)) if is_order else np.flatnonzero(draw)
-    table = rows.table if is_order else rows.take(index)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # An unsettled refit shows as instability.
-        return refit.fit(table, sample_weight=draw[index], groups=None if groups is None else groups[index])
-
-
-def _rank_scale(position: Array, model: Any) -> tuple[Array, Array]:
+def _rank_scale(position: Array, model: CurveModel) -> tuple[Array, Array]:
     """Ascending positions and their ranks from 0 to 1. A loop's continue for a turn on either side."""
     position, ranks = np.sort(position), (np.arange(len(position)) + 0.5) / len(position)
-    turns = np.array([[-1], [0], [1]] if model.closed_ else [[0]])
-    return (position + turns * model.length_).ravel(), (ranks + turns).ravel()
+    turns = np.array([[-1], [0], [1]] if model.curve.closed else [[0]])
+    return (position + turns * model.length).ravel(), (ranks + turns).ravel()
 
 
 def _likeness(model: Any, refit: Any) -> dict[str, Any]:
     ours, theirs = (_subspace(fit) for fit in (model, refit))
     return {
         "subspace": min(np.sum((ours @ theirs.T) ** 2) / max(len(ours), len(theirs)), 1.0),
-        "same_shape": (refit.curved_, refit.closed_) == (model.curved_, model.closed_),
+        "same_shape": _shape(refit) == _shape(model),
         "curved": refit.curved_,
         "closed": refit.closed_,
+        "n_tips": _shape(refit)[2],
         "n_dims": refit.n_dims_,
         "df": refit.df_,
     }
+
+
+def _shape(model: Any) -> tuple[bool, bool, int]:
+    return model.curved_, model.closed_, fitted_skeleton(model).curve.graph.n_tips
 
 
 def _subspace(model: Any) -> Array:
     """A plain curve has no subspace of its own, so it is judged by the plane in which it is drawn."""
     if hasattr(model, "components_"):
         return model.components_
-    return curve_plane(fitted_model(model))[1][: model.n_dims_]
+    return curve_plane(fitted_skeleton(model))[1][: model.n_dims_]

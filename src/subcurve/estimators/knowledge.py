@@ -43,7 +43,7 @@ class Knowledge:
             centre = np.average(covariates, axis=0, weights=inputs.weights) if covariates.size else np.zeros(0)
             effects = Effects(tuple(labels), centre, np.zeros((len(labels) + len(centre), rows.table.shape[1])))
         if effects is not None or self.errors is not None:
-            rows = replace(rows, known=(codes, covariates, _errors(self.errors, rows)))
+            rows = replace(rows, known=(codes, covariates, check_errors(self.errors, rows)))
         return replace(inputs, rows=rows, effects=effects, time=self._times(len(rows))), self._cyclic(inputs, settings)
 
     def for_model(self, model: CurveModel, rows: Rows) -> tuple[CurveModel, Rows]:
@@ -63,7 +63,7 @@ class Knowledge:
             )
         new = [label for label in labels if label not in set(fitted)]
         codes = pd.Index([*fitted, *new]).get_indexer(labels)[codes] if labels else codes
-        rows = replace(rows, known=(codes, covariates, _errors(self.errors, rows)))
+        rows = replace(rows, known=(codes, covariates, check_errors(self.errors, rows)))
         if effects is None or not new:
             return model, rows
         model = replace(model, effects=effects.with_batches(new, np.zeros((len(new), rows.table.shape[1]))))
@@ -128,7 +128,7 @@ def check_covariates(covariates: Any, n_rows: int) -> Array:
     return values.reshape(n_rows, -1)
 
 
-def _errors(errors: Any, rows: Rows) -> Array:
+def check_errors(errors: Any, rows: Rows) -> Array:
     """NaN counts as infinite: nothing says how far such a cell can be trusted."""
     if errors is None:
         return np.zeros((len(rows), 0))
