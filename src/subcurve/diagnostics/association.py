@@ -89,7 +89,7 @@ def associations(
     smooths = smoothed(places, columns, df, names, is_own=values is None)
     with one_blas_thread():
         shapes = smooth_shapes(grid.graph, places.shares.sum(axis=0), df)
-        hypothesis = Hypothesis(places.offsets, places.shares @ shapes, units)
+        hypothesis = Hypothesis(places.offsets, places.shares @ shapes, units, groups is not None)
         if not independent:
             hypothesis = replace(hypothesis, doubt=placing_doubt(places, shapes), sway=sway_on_places(places, columns))
         p_value = judge(hypothesis, columns).p_value

@@ -122,7 +122,9 @@ def _labels(places: Places, by: Any, groups: Any, df: float) -> tuple[Places, Co
     contrasts = np.linalg.svd(np.ones((1, len(labels))))[2][1:].T  # No label is the reference.
     tested = (contrasts[codes, :, None] * (places.shares @ shapes)[:, None]).reshape(len(codes), -1)
     common = places.shares @ smooth_shapes(graph, counts, _COMMON_DF * df)
-    hypothesis = Hypothesis(sparse.hstack([places.offsets, sparse.csr_array(common)], "csr"), tested, units, least=1e-3)
+    hypothesis = Hypothesis(
+        sparse.hstack([places.offsets, sparse.csr_array(common)], "csr"), tested, units, groups is not None, least=1e-3
+    )
 
     regressors = np.array([np.kron(contrast, shapes[graph.edges].mean(axis=1)) for contrast in contrasts])
     for code, own in enumerate(regressors):
@@ -154,6 +156,7 @@ def _lineages(places: Places, lineages: Any, groups: Any, df: float) -> tuple[Pl
         sparse.hstack([places.offsets, sparse.csr_array(common)], "csr"),
         places.shares @ shapes,
         units_for(places, groups),
+        groups is not None,
         placing_doubt(places, shapes),
         least=_LEAST_DISTINCT,
     )

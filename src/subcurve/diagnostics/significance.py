@@ -20,6 +20,7 @@ _ROUNDING = 1e-9
 @dataclass(frozen=True)
 class Hypothesis:
     """That `tested` adds nothing to `nuisance`. Both have a row for each used row, as have the `units`.
+    If those `are_groups`, the rows of a unit may have much in common.
 
     Of the directions in `tested` that `nuisance` leaves, the `most` strongest count, if their mean square is
     above `least`. `doubt` is the covariance of a row of `tested` that comes from the noise in its position,
@@ -29,6 +30,7 @@ class Hypothesis:
     nuisance: sparse.csr_array
     tested: Array
     units: Array
+    are_groups: bool = False
     doubt: Array | None = None
     sway: Array | None = None
     most: int | None = None
@@ -78,7 +80,7 @@ def variance_ratios(hypothesis: Hypothesis, columns: Columns) -> Array:
 
 
 def _orthonormal(hypothesis: Hypothesis, seen: Array) -> tuple[Any, Array, Array, Array]:
-    """On these rows: the nuisance and its whitening; the orthonormal rest of the tested regressors, and the map to it."""
+    """On these rows: the nuisance, its whitening, the orthonormal rest of what is tested, and the map to that."""
     nuisance, tested = hypothesis.nuisance[seen], hypothesis.tested[seen]
     to_nuisance = whitening((nuisance.T @ nuisance).toarray(), _ROUNDING * len(tested))
     tested = tested - nuisance @ (to_nuisance @ (to_nuisance.T @ (nuisance.T @ tested)))
@@ -117,7 +119,11 @@ def _judge_complete(hypothesis: Hypothesis, index: Array, seen: Array, columns: 
     varies = total > 1e-12 * squares
     left = (total - np.square(effect).sum(axis=0)) / spare
     explained = np.clip(1 - left * (spare + n_tested) / np.where(varies, total, 1), 0, 1)
-    p_value = _box_test(credited, misses, error_df)
+    if hypothesis.are_groups:  # What a group's rows share grows with the square of its size, so large ones dominate.
+        sizes = np.einsum("gii->g", overlap[..., n_nuisance:])
+        # Take the geometric mean of the effective numbers of groups with and without that.
+        error_df *= np.sqrt(np.sum(sizes**2) ** 3 / np.sum(sizes**4)) / sizes.sum()
+    p_value = _box_test(credited, misses, error_df, not hypothesis.are_groups)
     return Outcome(np.where(varies, p_value, 1.0), explained * varies, to_tested @ effect * varies)
 
 
@@ -152,13 +158,16 @@ def _power(matrices: Array, power: float) -> Array:
     return vectors * scales[:, None] @ vectors.mT
 
 
-def _box_test(effect: Array, misses: Array, error_df: float) -> Array:
-    """An F test with fewer degrees of freedom as far as the error lies in few directions (Huynh and Feldt)."""
+def _box_test(effect: Array, misses: Array, error_df: float, hopeful: bool) -> Array:
+    """An F test with fewer degrees of freedom as far as the error lies in few directions.
+
+    Their number is Greenhouse and Geisser's, which errs low; or if `hopeful`, Huynh and Feldt's, which does not.
+    """
     n_tested, size = len(effect), np.sqrt(np.einsum("gij,gij->j", misses, misses)) + 1e-150
     unit = np.ascontiguousarray((misses / size).T)
     directions = 1 / np.maximum(np.square(unit @ unit.mT).sum(axis=(1, 2)), 1 / n_tested)
     units = error_df / n_tested
-    if units > 2:
+    if hopeful and units > 2:
         directions = ((units + 1) * directions - 2) / np.maximum(units - directions, 1e-9)
     directions = np.clip(directions, 1, n_tested)
     with np.errstate(over="ignore"):
