@@ -261,6 +261,12 @@ def test_a_tree_is_drawn_whole_with_its_tips_numbered(tree):
     assert len(ax.texts) == 2
 
 
+def test_a_tree_has_a_band_along_each_lineage(tree):
+    ax = plot.curve(*tree, band=diagnostics.bootstrap(*tree, n_resamples=2), ax=blank())
+    for patch, tip in zip(ax.patches, ax.texts, strict=True):
+        assert np.linalg.norm(patch.get_path().vertices - tip.xy, axis=1).min() < 0.2
+
+
 def test_dendrogram_puts_each_row_beside_its_branch(tree):
     model, table = tree
     position, lineage = model.transform(table)[:, 0], model.branches_["lineage"].to_numpy()[model.predict(table)]

@@ -138,7 +138,7 @@ def test_a_tree_report_names_its_branches_and_other_columns(path):
     assert {cell.split()[0] for cell in page.text["td"] if cell.endswith("%)")} == set(label)
     assert set(names) <= set(page.text["td"])
     assert "x0" not in page.text["td"]
-    assert len(page.images()) == 10
+    assert len(page.images()) == 9
 
 
 def test_a_report_takes_all_that_the_fit_took(path):

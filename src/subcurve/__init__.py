@@ -21,7 +21,7 @@ _HOMES = {
     "SubspaceTree": "tree",
     "load": "loading",
 }
-_SUBMODULES = ("datasets", "diagnostics", "plot", "report", "tl")
+_SUBMODULES = ("datasets", "diagnostics", "pl", "plot", "report", "tl")
 
 
 def __getattr__(name: str) -> Any:

@@ -182,7 +182,7 @@ def heatmap(
     style: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest"}
     shown = ax.imshow(image, _DIVERGING, vmin=-2.5, vmax=2.5, extent=(0, n_rows, len(chosen) - 0.5, -0.5), **style)
     if label is None:
-        bar = {"cax": ax.inset_axes((1.02, 0, 0.025, 1))}
+        bar: dict[str, Any] = {"cax": ax.inset_axes((1.02, 0, 0.025, 1))}
     else:
         ax.imshow(dots.colours.rgba[None, order], extent=(0, n_rows, -0.7, -0.7 - max(len(chosen) / 25, 0.4)), **style)
         ax.set_ylim(bottom=len(chosen) - 0.5)

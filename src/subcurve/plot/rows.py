@@ -15,6 +15,7 @@ from subcurve.diagnostics.columns import smoothed
 from subcurve.diagnostics.places import place_rows
 from subcurve.diagnostics.plane import curve_plane
 from subcurve.diagnostics.resampling import Bootstrap, band_limits
+from subcurve.diagnostics.resampling import _band_points as band_points
 from subcurve.diagnostics.sums import Columns
 from subcurve.diagnostics.tables import column_names, dense, sample_index, subset, table_rows
 from subcurve.model import CurveModel
@@ -64,7 +65,7 @@ def curve(
     embedding : table of shape (n_rows, 2), optional
         Coordinates to draw in, such as a UMAP. The line is then their trend.
     band : Bootstrap, optional
-        The result of `diagnostics.bootstrap` for this curve.
+        The result of `diagnostics.bootstrap` for this model.
     feature_names : sequence of str, optional
         Names for the columns, in place of the table's own.
     batch, covariates, errors : optional
@@ -117,8 +118,10 @@ def curve(
     dots.colours.draw(ax, *points.T)
     if band is not None:
         middle, *refits = (seen(Rows(band.curve.to_numpy() + off)) for off in (0, *band.deviations))
-        _draw_band(ax, middle, np.array(refits) - middle, band.level)
-    draw_line(ax, *one_line(graph, path).T, width=1.2)
+        for part in np.split(np.arange(len(middle)), len(graph.lineages)):
+            _draw_band(ax, middle[part], (np.array(refits) - middle)[:, part], band.level)
+    x, y = one_line(graph, path).T
+    draw_line(ax, x, y, width=1.2)
     _mark_ends(ax, graph, path)
     width, height = np.ptp(ax.get_xlim()), np.ptp(ax.get_ylim())
     # True angles, unless the axes have different units or that would flatten the picture.
@@ -248,7 +251,7 @@ def _check_band(band: Any, fitted: CurveModel, embedding: Any) -> None:
         raise TypeError(f"band must be the result of diagnostics.bootstrap(model, X); got {type(band).__name__}.")
     if embedding is not None:
         raise ValueError("A band is known only in the fitted columns, not in an embedding. Leave out one of the two.")
-    ours = fitted.point(band.curve.index.to_numpy())
+    ours = band_points(fitted)[1]
     if ours.shape != band.curve.shape or not np.allclose(ours, band.curve, rtol=1e-9, atol=1e-9 * np.ptp(ours)):
         raise ValueError("band belongs to another fit, or to this one before it was oriented. Run bootstrap again.")
 

@@ -21,6 +21,7 @@ def dendrogram(
     X: Any,
     *,
     label: Any = None,
+    period: float | None = None,
     palette: Any = None,
     batch: Any = None,
     covariates: Any = None,
@@ -34,7 +35,7 @@ def dendrogram(
     Parameters
     ----------
     model : fitted SubspaceTree
-    X, label, palette, batch, covariates, errors, ax
+    X, label, period, palette, batch, covariates, errors, ax
         As for `curve`.
 
     Returns
@@ -51,7 +52,7 @@ def dendrogram(
     if not isinstance(model, SubspaceTree):
         raise TypeError(f"A dendrogram needs a fitted SubspaceTree; got {type(model).__name__}. Use curve or trends.")
     scene, branches = scene_of(model, X, batch, covariates, errors), model.branches_
-    dots, lanes, n_lineages = scene.dots(label, palette=palette), _lanes(branches), branches["lineage"].max() + 1
+    dots, lanes, n_lineages = scene.dots(label, period, palette), _lanes(branches), branches["lineage"].max() + 1
     ax = axes(ax, (7.0, min(2.4 + 0.5 * n_lineages, 12)))
     jitter = np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(dots.index))
     dots.colours.draw(ax, dots.position, lanes[dots.branch] + jitter, 0.7, scene.reach)

@@ -22,7 +22,6 @@ from subcurve.plot.scene import MOST_POINTS
 from subcurve.plot.smooths import smooths_of, trend_df
 from subcurve.report import trust
 from subcurve.report.markup import bullets, checklist, element, figure, page, table
-from subcurve.report.stability import had_times
 from subcurve.report.subject import Subject
 from subcurve.report.trust import Check
 
@@ -79,7 +78,7 @@ def write_report(
     notes : iterable of str
         Lines on which rows and columns were used.
     stability : bool
-        Check the order against three refits to samples of the rows, unless `bootstrap` is given.
+        Check the order against four refits to samples of the rows, unless `bootstrap` is given.
     bootstrap, comparison : optional
         Results of `diagnostics.bootstrap` and `diagnostics.compare` to include.
 
@@ -109,9 +108,7 @@ def write_report(
 
     tests = [trust.against(subject, role, side, period if role == "time" else None) for role, side in sides.items()]
     if bootstrap is not None or stability:
-        tests.insert(
-            0, trust.from_refits(subject, time, period) if bootstrap is None else trust.from_bootstrap(bootstrap)
-        )
+        tests.insert(0, trust.stability(subject, bootstrap, time, period))
     opening, *findings = describe_fit(model, names).split("\n")
     summary = [*tests, _explained(smooths, values is None), _outliers(subject)]
     backing = [part for test in tests for part in test.parts]
@@ -243,7 +240,7 @@ def _drivers(subject: Subject, smooths: Smooths, values: Any, time: Any) -> Iter
         "Peaks at position": _rounded(grid.position[peaks], subject.scene.reach),
     }
     # The model's clock is that of these times only if they were the last to set it.
-    is_timed = time is not None and had_times(subject.model) and not subject.model._fitted().orientation
+    is_timed = time is not None and subject.had_times and not subject.model._fitted().orientation
     if is_timed and pd.Series(np.ravel(time)).dtype.kind in "fiu" and not hasattr(time, "cat"):
         times = grid.model.times(grid.position)
         columns["Peaks at time"] = _rounded(times[peaks], np.ptp(times))
@@ -291,7 +288,7 @@ def _fit(subject: Subject, names: pd.Index, has_loadings: bool) -> Iterator[str]
     if "nonlinearity" in model.cv_results_:
         reading = (
             "Above zero, a candidate beats every model without a bend; at 0.7, rows are twice as likely under it. The "
-            "choice also favours candidates that are simpler and explain more of the table, so it need not be the highest."
+            "choice also favours simple candidates that explain more of the table, so it need not be the highest."
         )
     else:
         reading = "Lower is better."

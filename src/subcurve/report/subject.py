@@ -27,6 +27,11 @@ class Subject:
     def placed(self) -> Projection:
         return project_rows(self.scene.fitted, self.scene.rows)
 
+    @property
+    def had_times(self) -> bool:
+        """Whether known times guided the fit."""
+        return "time_agreement" in self.model._fitted().judged.findings
+
     def picture(self, draw: Callable[..., Any], *arguments: Any, **options: Any) -> Callable[..., Any]:
         """A function of `subcurve.plot` that lacks only its axes."""
         return partial(draw, self.model, self.X, *arguments, **self.known, **options)

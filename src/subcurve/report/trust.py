@@ -1,17 +1,17 @@
 """The parts of the report that can show an order to be wrong."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from subcurve import plot
-from subcurve.diagnostics import Bootstrap
+from subcurve.diagnostics import Bootstrap, bootstrap
+from subcurve.io.messages import counted
 from subcurve.plot.labels import MOST_CLASSES, read_label
 from subcurve.plot.links import link
 from subcurve.report.markup import element, figure, table
-from subcurve.report.stability import had_times, refit_thirds, shape_name
 from subcurve.report.subject import Subject
 
 _STABILITY = (
@@ -24,6 +24,9 @@ _AGREEMENT = (
     (0.5, "Position follows it loosely"),
     (-np.inf, "Position hardly follows it"),
 )
+_REFITS = 4
+_REFIT_ROWS = 1_500
+_LEAST_ROWS = 12
 _SOUND = 0.7  # the stability below which an order is flagged
 _FOLLOWED = 0.5
 _BATCH_DRIVEN = 0.25  # the share of the order that batches may explain unflagged
@@ -39,33 +42,39 @@ class Check:
     parts: tuple[str, ...] = ()
 
 
-def from_bootstrap(bootstrap: Bootstrap) -> Check:
-    shares = {
-        "Order of the rows": bootstrap.order_stability,
-        "Subspace": bootstrap.subspace_stability,
-        "Shape": bootstrap.shape_stability,
-    }
-    parts = (
-        element("p", f"Agreement of {len(bootstrap.refits)} refits to resampled rows with this fit; 1 is complete."),
-        table((name, f"{share:.2f}") for name, share in shares.items()),
-    )
-    return _stability(bootstrap.order_stability, "", parts)
-
-
-def from_refits(subject: Subject, time: Any, period: Any) -> Check:
-    if had_times(subject.model) and time is None:
+def stability(subject: Subject, given: Bootstrap | None, time: Any, period: float | None) -> Check:
+    """From the bootstrap that was `given`, or else from a few refits to not many rows."""
+    model, timing = subject.model, {"time": time, "period": period} if subject.had_times else {}
+    if given is None and subject.had_times and time is None:
         return Check("Stability", "Not checked: the fit used known times, so the report needs them too.")
-    if (refits := refit_thirds(subject, time, period)) is None:
+    if given is None and len(subject.scene.rows) < _LEAST_ROWS:
         return Check("Stability", "Not checked: there are too few rows.", True)
-    same = refits.shapes.count(shape_name(subject.model))
-    caption = (
-        f"The order against that of three refits to {refits.n_rows:,} rows each. A stable order lies along the "
-        "diagonal; 1 is complete agreement. Outliers are left out."
+    try:
+        found = given or bootstrap(
+            model, subject.X, n_resamples=_REFITS, max_rows=_REFIT_ROWS, **subject.known, **timing
+        )
+    except ValueError as error:
+        return Check("Stability", f"Not checked. {error}", True)
+    refits, agreement = found.refits, found.order_stability
+    same, is_tree = int(refits["same_shape"].sum()), getattr(model, "n_tips_", 2) > 2
+    result = (
+        f"{_graded(agreement, _STABILITY)} (agreement {agreement:.2f}). "
+        f"{same} of {len(refits)} refits found the same shape{' and number of ends' * is_tree}."
     )
-    also = f" {same} of {len(refits.shapes)} refits found the same shape."
-    check = _stability(float(np.mean(refits.agreements)), also, (figure(refits.draw, 2.7, caption),))
-    # Distance from the root can be steady while the branches are not.
-    return replace(check, worrying=check.worrying or (subject.model.shape_ == "tree" and 2 * same < len(refits.shapes)))
+    measures = {"Distances along the tree" if is_tree else "Order of the rows": "order", "Subspace": "subspace"}
+    parts = (
+        element("p", f"How well {len(refits)} refits to resampled rows agree with this fit; 1 is complete."),
+        table(
+            (
+                (name, *(f"{value:.2f}" for value in refits[key].agg(["mean", "min", "max"])))
+                for name, key in measures.items()
+            ),
+            ("Agreement on", "Mean", "Worst", "Best"),
+        ),
+        *([element("p", f"They found {_ends(refits)}.")] if is_tree else []),
+    )
+    # Distances can be steady while the branches are not.
+    return Check("Stability", result, agreement < _SOUND or (is_tree and 2 * same < len(refits)), parts)
 
 
 def against(subject: Subject, role: str, values: Any, period: float | None) -> Check:
@@ -84,13 +93,11 @@ def against(subject: Subject, role: str, values: Any, period: float | None) -> C
         caption = "The fit did not use it, unless it is also one of the columns."
     else:
         worrying, reading = not found.strength >= _FOLLOWED, _graded(found.strength, _AGREEMENT)
-        guided = role == "time" and had_times(model)
+        guided = role == "time" and subject.had_times
         caption = (
             "These times guided the fit, so they agree more than new ones would."
             if guided
-            else (
-                "At most it set the direction or the start, so this is a fair check, unless it is also one of the columns."
-            )
+            else ("At most it set the direction or the start, so this is a fair check unless it is also a column.")
         )
     result = f"{reading} ({found})." if reading and not np.isnan(found.strength) else f"{str(found).capitalize()}."
     classes = read_label(values, len(position))
@@ -108,9 +115,9 @@ def named(values: Any, role: str, n_rows: int) -> pd.Series:
     return pd.Series(pd.Categorical(values).as_unordered() if role == "batch" else values, name=name)
 
 
-def _stability(agreement: float, also: str, parts: tuple[str, ...]) -> Check:
-    result = f"{_graded(agreement, _STABILITY)} (agreement {agreement:.2f}).{also}"
-    return Check("Stability", result, agreement < _SOUND, parts)
+def _ends(refits: pd.DataFrame) -> str:
+    counts = refits["n_tips"].value_counts().sort_index()
+    return ", ".join(f"{ends:.0f} ends ({counted(count, 'refit')})" for ends, count in counts.items())
 
 
 def _graded(value: float, grades: tuple[tuple[float, str], ...]) -> str:
