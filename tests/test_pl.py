@@ -21,15 +21,15 @@ def adata(request, file):
 
 @pytest.fixture(scope="module")
 def file(tmp_path_factory):
-    data, donor = datasets.make_tree(600, n_noise=1, noise_scale=0.5), np.arange(600) % 2
+    data, donor = datasets.make_tree(600, n_noise=2), np.arange(600) % 2
     genes = np.c_[np.eye(3)[data.branch] * data.position[:, None], np.random.default_rng(0).random(600)]
     obs = pd.DataFrame({"type": pd.Categorical(data.branch.astype(str)), "day": data.position, "donor": donor})
-    obsm = {"X_pca": data.X + np.outer(donor, [0, 0, 3]), "X_umap": data.X[:, :2] + donor[:, None]}
+    obsm = {"X_pca": data.X + np.outer(donor, [0, 0, 3, 0]), "X_umap": data.X[:, :2] + donor[:, None]}
     cells = anndata.AnnData(
         sparse.csr_matrix(genes), obs, pd.DataFrame(index=["Kit", "Gata1", "Mpo", "Actb"]), obsm=obsm
     )
     cells.layers["double"], cells.uns["type_colors"] = 2 * genes, ["#ff0000", "#00ff00", "#0000ff"]
-    tl.tree(cells, "X_pca", orient_by="day", batch_key="donor", n_tips=3)
+    tl.tree(cells, "X_pca", orient_by="day", batch_key="donor")
     tl.curve(cells, "X_pca", "path")
     cells.write_h5ad(path := tmp_path_factory.mktemp("pl") / "cells.h5ad")
     return path

@@ -30,7 +30,7 @@ def loop():
 
 @pytest.fixture(scope="module")
 def tree():
-    data = datasets.make_tree(400, n_noise=1, noise_scale=1)
+    data = datasets.make_tree(400, n_noise=2)
     return SubspaceTree().fit(data.X).orient(data.X, by=data.position), data.X
 
 

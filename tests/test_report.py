@@ -127,11 +127,13 @@ def test_an_order_in_noise_is_unstable_and_many_outliers_are_flagged(path):
 
 
 def test_a_tree_report_names_its_branches_and_other_columns(path):
-    data = datasets.make_tree(400)
+    data = datasets.make_tree(400, n_noise=2)
     model, genes = SubspaceTree().fit(data.X).orient(data.X, by=data.position), np.eye(3)[data.branch]
     label = np.array(["trunk", "left", "right"])[data.branch]
     names = ["Sox2", "Gata1", "Mpo"]
-    write_report(model, data.X, path, label=label, values=sparse.csr_array(genes), value_names=names, embedding=data.X)
+    write_report(
+        model, data.X, path, label=label, values=sparse.csr_array(genes), value_names=names, embedding=data.X[:, :2]
+    )
     page = Page(path)
     assert page.text["h1"] == ["The rows follow a branching tree with 3 ends."]
     assert page.checks["Stability"].startswith("Stable")

@@ -62,7 +62,7 @@ def test_a_line_that_was_asked_for_is_no_finding():
 
 
 def test_a_curve_on_a_tree_says_what_it_left_out():
-    table = datasets.make_tree(400).X
+    table = datasets.make_tree(400, n_noise=2).X
     tree, path = describe_fit(SubspaceTree().fit(table)), describe_fit(SubspaceCurve().fit(table))
     assert tree.startswith("The rows follow a branching tree with 3 ends. ")
     assert not any(words in tree for words in ("main path", "in doubt", "may not be real"))

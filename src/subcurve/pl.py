@@ -89,7 +89,7 @@ def dendrogram(
     --------
     >>> import anndata
     >>> from subcurve import datasets, tl
-    >>> adata = tl.tree(anndata.AnnData(datasets.make_tree().X), copy=True)
+    >>> adata = tl.tree(anndata.AnnData(datasets.make_tree(400, n_noise=2).X), copy=True)
     >>> len(dendrogram(adata, color="subcurve_branch").get_yticks())
     2
     """

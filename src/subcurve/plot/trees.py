@@ -45,7 +45,7 @@ def dendrogram(
     Examples
     --------
     >>> from subcurve import SubspaceTree, datasets
-    >>> X = datasets.make_tree(300).X
+    >>> X = datasets.make_tree(400, n_noise=2).X
     >>> [name.get_text() for name in dendrogram(SubspaceTree().fit(X), X).get_yticklabels()]
     ['lineage 0', 'lineage 1']
     """
