@@ -1,5 +1,7 @@
 """The pictures show the fit's own numbers, for every kind of fit and table, and leave users' text alone."""
 
+import datetime
+
 import dask.array as da
 import matplotlib.pyplot as plt
 import numpy as np
@@ -186,6 +188,8 @@ def test_a_band_is_drawn_only_for_its_own_fit():
         (pd.Series([2, 1, None, 1] * 50, dtype="Int64"), ["1", "2", "other or none"]),
         ([True, False] * 100, ["False", "True"]),
         ([1, "a"] * 100, ["1", "a"]),
+        ([datetime.date(2020, 1, 2), None] * 100, ["2020-01-02", "other or none"]),
+        (np.ma.masked_equal([1, 2, 9, 9] * 50, 9), ["1", "2", "other or none"]),
         (["day 10", "day 2"] * 100, ["day 2", "day 10"]),
         ([f"{row % 20:02}" for row in range(200)], [*(f"{row:02}" for row in range(14)), "other or none"]),
     ],
@@ -221,6 +225,11 @@ def test_colours_wrap_round_for_a_period_or_a_label_that_circles_the_loop(loop):
     assert ends_apart(unrelated) > 0.5
     assert ends_apart(unrelated, period=24) < 0.05
     assert ends_apart((loop[0].transform(loop[1])[:, 0] + 2) % loop[0].length_) < 0.05
+
+
+def test_a_palette_keeps_all_its_classes(loop):
+    names = [f"cluster {i}" for i in range(20)]
+    assert legend(plot.curve(*loop, label=names * 10, palette=dict.fromkeys(names, "red"), ax=blank())) == names
 
 
 def test_many_ordered_classes_are_all_kept(loop):
@@ -363,6 +372,7 @@ def test_axes_are_made_or_taken(loop):
     [
         (plot.curve, {"label": [1, 2]}, "label"),
         (plot.curve, {"embedding": np.ones((200, 3))}, "2 columns"),
+        (plot.curve, {"label": np.full(200, np.nan)}, "no value in any row"),
         (plot.curve, {"period": 24}, "one cycle of label"),
         (plot.curve, {"palette": {}}, "label with classes"),
         (plot.pairs, {"columns": 1}, "at least 2"),

@@ -92,8 +92,6 @@ def by_label(label: Any, index: Array, title: object, period: float | None, loop
     if is_classes and not label.ordered:
         return by_class(label[index], title, palette(len(label.categories)))
     values = as_numbers(label)
-    if not np.isfinite(values).any():
-        raise ValueError("label has no value in any row. Give another, or leave it out.")
     cyclic = period is not None or (loop_position is not None and _goes_round(values[index], loop_position))
     if is_classes and (count := len(label.categories)) <= MOST_CLASSES:
         places = np.linspace(0, 1, count, endpoint=not cyclic)

@@ -21,13 +21,19 @@ def read_label(label: Any, n_rows: int, most_classes: int = MOST_CLASSES) -> Any
     # NumPy would turn a missing value in a list of text into the text "nan".
     given = np.asarray(label, dtype=object if isinstance(label, list | tuple) else None)
     values = pd.Series(checks.check_per_row("label", given, n_rows, False)).infer_objects()
+    if np.ma.isMaskedArray(label):
+        values = values.mask(np.ravel(np.ma.getmaskarray(label)))
+    if pd.api.types.infer_dtype(values) in ("date", "period"):
+        values = pd.Series(pd.to_datetime(checks.check_per_row("label", values, n_rows), unit="s"))
+    if values.isna().all():
+        raise ValueError("label has no value in any row. Give another, or leave it out.")
     if isinstance(getattr(label, "dtype", None), pd.CategoricalDtype):
         classes = pd.Categorical(label).remove_unused_categories()
     elif values.dtype.kind in "fiu" and values.nunique() > _MOST_NUMERIC_CLASSES:
         return values.where(np.isfinite(values)).to_numpy(float)
     elif values.dtype.kind == "M" and values.nunique() > _MOST_NUMERIC_CLASSES:
         return pd.DatetimeIndex(values).tz_localize(None).to_numpy()
-    elif values.dtype.kind in "fiumM":
+    elif values.dtype.kind in "bfiumM":
         classes = pd.Categorical(values, ordered=True)
     else:
         classes = pd.Categorical(values)

@@ -31,7 +31,7 @@ class Link:
 
     def __str__(self) -> str:
         if np.isnan(self.strength):
-            return "too few different values to compare"
+            return "no agreement can be measured"
         if self.ordered:
             return f"rank agreement {self.strength:.2f}" + ", in opposite directions" * self.falling
         return f"explains {self.strength:.0%} of the order"

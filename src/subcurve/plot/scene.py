@@ -1,5 +1,6 @@
 """A fit with the rows that it is drawn among: which of them are drawn, where they lie, and in what colours."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from subcurve.estimators.projection import Projection, project_rows
 from subcurve.model import CurveModel
 from subcurve.plot import canvas
 from subcurve.plot.colours import Colours, by_class, by_label, by_number
-from subcurve.plot.labels import read_label
+from subcurve.plot.labels import MOST_CLASSES, read_label
 
 MOST_POINTS = 20_000
 _LEAST_PER_CLASS = 10
@@ -66,7 +67,8 @@ class Scene:
         if period is not None and (label is None or not 0 < period < np.inf):
             raise ValueError(f"period is the length of one cycle of label, such as 24, and needs it; got {period!r}.")
         index, title = sample_index(self.rows, MOST_POINTS), getattr(label, "name", None) or None
-        label = None if label is None else read_label(label, len(self.rows))
+        most_classes = max(len(palette), MOST_CLASSES) if isinstance(palette, Mapping) else MOST_CLASSES
+        label = None if label is None else read_label(label, len(self.rows), most_classes)
         if isinstance(label, pd.Categorical):  # A rare class must not be lost to sampling.
             codes = pd.Series(label.codes)
             index = np.union1d(index, codes.groupby(codes).head(_LEAST_PER_CLASS).index)
@@ -97,7 +99,7 @@ def scene_at(model: Any, places: Places) -> Scene:
 
 
 def _swatches(label: Any, palette: Any) -> list[Any]:
-    if not isinstance(label, pd.Categorical) or not hasattr(palette, "keys"):
+    if not isinstance(label, pd.Categorical) or not isinstance(palette, Mapping):
         raise ValueError("palette maps each class of label to a colour. Give a dict, and a label with classes.")
     usual = canvas.palette(len(label.categories))
     return [palette.get(name, colour) for name, colour in zip(label.categories, usual, strict=True)]

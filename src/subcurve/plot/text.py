@@ -11,6 +11,8 @@ from matplotlib.text import Text
 
 from subcurve.io.messages import printable
 
+_LEGEND_ROWS = 15
+
 
 def literal(text: object, width: int = 26) -> str:
     """`text` without mathtext, shortened in the middle, and with characters that no font has spelled out."""
@@ -32,11 +34,14 @@ def with_fonts(ax: Axes) -> Axes:
 def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object], title: object = None) -> None:
     """A legend beside `ax`. Its labels are set afterwards, or those that start with "_" would be dropped."""
     heading = None if title is None else literal(title)
-    legend = ax.legend(
-        handles, ["-"] * len(handles), title=heading, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False
-    )
+    place: dict[str, Any] = {
+        "loc": "upper left",
+        "bbox_to_anchor": (1.01, 1),
+        "ncols": -(-len(handles) // _LEGEND_ROWS),
+    }
+    legend = ax.legend(handles, ["-"] * len(handles), title=heading, frameon=False, fontsize="small", **place)
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=literal(label), fontsize="small")
+        text.set_text(literal(label))
 
 
 def _first(pieces: list[str], width: int) -> list[str]:
