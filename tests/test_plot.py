@@ -1,6 +1,7 @@
 """The pictures show the fit's own numbers, for every kind of fit and table, and leave users' text alone."""
 
 import datetime
+from dataclasses import replace
 
 import dask.array as da
 import matplotlib.pyplot as plt
@@ -18,8 +19,10 @@ from scipy.stats import spearmanr
 from support import arc
 
 from subcurve import KernelSubspace, PrincipalCurve, SubspaceCurve, SubspaceTree, datasets, diagnostics, plot
+from subcurve.diagnostics.plane import curve_plane
 from subcurve.plot import scene
 from subcurve.plot.rows import _draw_band
+from subcurve.skeleton import skeleton
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has feature names", "error:Glyph", "error::RuntimeWarning")
 
@@ -268,6 +271,15 @@ def test_a_tree_is_drawn_whole_with_its_tips_numbered(tree):
         assert tip.get_text() == str(lineage)
         np.testing.assert_allclose(tip.xy, curve.inverse_transform([curve.length_])[0, :2], atol=0.25)
     assert len(ax.texts) == 2
+
+
+def test_the_plane_of_a_tree_parts_branches_that_its_principal_axes_overlay(tree):
+    corners = np.array([[0, 0, 0], [-3, 3, 0], [-3, -3, 0], [4, 0, 0], [4.5, 0, 1.5], [4.5, 0, -1.5]])
+    forked = skeleton.tree(corners, np.array([[0, 1], [0, 2], [0, 3], [3, 4], [3, 5]]), 1)
+    fitted = replace(tree[0]._model, curve=forked, projection=np.eye(4, 3), loadings=np.eye(3, 4))
+    plane = curve_plane(fitted)[0]
+    np.testing.assert_allclose(plane.T @ plane, np.eye(2), atol=1e-12)
+    assert pdist(corners[[1, 2, 4, 5]] @ plane[:3]).min() > 1
 
 
 def test_a_tree_has_a_band_along_each_lineage(tree):

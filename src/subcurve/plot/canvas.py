@@ -65,9 +65,10 @@ def mark_start(ax: Axes, point: Array) -> None:
     ax.plot(*point, marker="o", markersize=7, markerfacecolor="white", markeredgecolor=INK, markeredgewidth=1.4)
 
 
-def mark_tip(ax: Axes, point: Array, lineage: int, size: str = "medium") -> None:
-    halo = [patheffects.withStroke(linewidth=2.5, foreground="white")]
-    ax.annotate(str(lineage), tuple(point), ha="center", va="center", size=size, weight="bold", path_effects=halo)
+def mark_tip(ax: Axes, point: Array, lineage: int, size: str = "small") -> None:
+    """Each in a ring, or two neighbours would read as one number."""
+    ring = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": INK, "linewidth": 0.6, "alpha": 0.85}
+    ax.annotate(str(lineage), tuple(point), ha="center", va="center", size=size, color=INK, bbox=ring)
 
 
 def dot_style(n_points: int, scale: float = 1.0) -> dict[str, Any]:

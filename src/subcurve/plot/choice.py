@@ -9,6 +9,7 @@ import pandas as pd
 from subcurve.arrays import Array
 from subcurve.diagnostics.columns import Smooths
 from subcurve.io.messages import not_found
+from subcurve.plot.strands import branch_vertices
 
 
 def choose_columns(merit: pd.Series, columns: Any, most: int) -> Array:
@@ -27,9 +28,9 @@ def choose_columns(merit: pd.Series, columns: Any, most: int) -> Array:
 
 
 def choose_trends(smooths: Smooths, columns: Any, most: int) -> Array:
-    """The best explained. On a tree the branches on which they peak take turns, or one might supply them all."""
-    graph, explained = smooths.places.grid.graph, smooths.explained
-    peaks = np.append(0, graph.branch_of)[smooths.nodes.argmax(axis=0)]
-    turn = explained.groupby(peaks).rank(method="first", ascending=False)
+    """The best explained. On a tree the branches on which they change most take turns, or one might supply them all."""
+    explained, branches = smooths.explained, branch_vertices(smooths.places.grid.graph)
+    homes = np.argmax([np.ptp(smooths.nodes[vertices], axis=0) for vertices in branches], axis=0)
+    turn = explained.groupby(homes).rank(method="first", ascending=False)
     # A column that hardly changes gets no turn, whatever else its branch lacks.
     return choose_columns(explained - turn.where(explained >= explained.max() / 4, len(turn)), columns, most)

@@ -170,7 +170,11 @@ def heatmap(
     scene = scene_at(model, smooths.places)
     dots = scene.dots(label, period, palette, smooths.places.used)
     chosen = choose_trends(smooths, columns, _MOST_STRIPES)
-    chosen = chosen[np.argsort(smooths.nodes[:, chosen].argmax(axis=0), kind="stable")]
+    nodes = smooths.nodes[:, chosen]
+    # On a plateau the very top could be anywhere, so the peak is where a trend first comes near it.
+    chosen = chosen[
+        np.argsort((nodes >= nodes.max(axis=0) - 0.1 * np.ptp(nodes, axis=0)).argmax(axis=0), kind="stable")
+    ]
     order = np.lexsort((dots.position, dots.branch))
     table = pd.DataFrame(cells(smooths, dots.index[order], chosen, values is None))
     table -= table.min()  # A constant column is then exactly zero.
@@ -210,7 +214,7 @@ def _draw_trend(ax: Axes, scene: Scene, smooths: Smooths, column: int, coloured:
         # Darker than the dots of its own colour, among which it runs.
         draw_line(ax, x, y, canvas.darker(swatches[lineage]) if coloured and lineage >= 0 else INK)
         if lineage >= 0:
-            canvas.mark_tip(ax, np.array([x[-1], y[-1]]), lineage, "small")
+            canvas.mark_tip(ax, np.array([x[-1], y[-1]]), lineage, "x-small")
 
 
 def _divide_branches(ax: Axes, branches: pd.DataFrame, counts: Array) -> None:

@@ -75,6 +75,9 @@ def against(
     ax, drawn = axes(ax), values[dots.index]
     dated = not isinstance(drawn, pd.Categorical) and drawn.dtype.kind == "M" and period is None
     if isinstance(drawn, pd.Categorical):
+        if not drawn.ordered and not model.closed_:
+            middles = pd.Series(dots.position).groupby(drawn, observed=False).median()
+            drawn = drawn.reorder_categories(list(middles.sort_values().index))
         names, codes = class_names(drawn), np.where(drawn.codes < 0, np.nan, drawn.codes)
         heights = codes + np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(codes))
         named = range(0, len(names), -(-len(names) // MOST_CLASSES) or 1)

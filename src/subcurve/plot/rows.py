@@ -50,7 +50,8 @@ def curve(
 ) -> Axes:
     """The rows and the curve or tree, in its two leading principal axes, or in the columns if there are two.
 
-    A white dot marks the start or the root. The tips of a tree carry the numbers of their lineages.
+    A tree's plane is tilted to part its branches. A white dot marks the start or the root.
+    The tips of a tree carry the numbers of their lineages.
 
     Parameters
     ----------

@@ -167,7 +167,7 @@ def _outliers(subject: Subject) -> Check:
 
 def _overview(subject: Subject, names: pd.Index, embedding: Any, band: Bootstrap | None) -> Iterator[str]:
     rows, branched = subject.scene.rows, subject.scene.branched
-    caption = "The rows and the fit" + ("" if len(names) == 2 else ", in the plane where the fit is widest")
+    caption = "The rows and the fit" + ("" if len(names) == 2 else ", in the plane where the fit shows best")
     caption += ". Positions start at the white dot"
     caption += ", and each number marks the tip of a lineage." if branched else " and rise with the arrow."
     if subject.known["batch"] is not None or subject.known["covariates"] is not None:
@@ -257,7 +257,8 @@ def _drivers(subject: Subject, smooths: Smooths, values: Any, time: Any) -> Iter
         return subject.picture(draw, values, columns=shown[:count], feature_names=names, **colours)
 
     caption = "Columns against position, with their trends." + " Each number marks the tip of a lineage." * branched
-    yield figure(picture(plot.trends, 6, **{} if branched else subject.colours), 5.0 if n_columns > 3 else 2.8, caption)
+    by_lineage = branched and not isinstance(getattr(subject.colours.get("label"), "dtype", None), pd.CategoricalDtype)
+    yield figure(picture(plot.trends, 6, **{} if by_lineage else subject.colours), 2.8 + 2.2 * (n_columns > 3), caption)
     if n_columns <= 2:  # The first picture has shown everything.
         return
     caption = "Columns sorted by where they peak. Red is above a column's mean, blue is below, and grey is missing."
