@@ -6,7 +6,7 @@ from subcurve.arrays import Array, orthonormal, squared_norms
 from subcurve.model import CurveModel
 
 _TILTS = 100
-_NEAR = 0.001  # of the mean squared distance between points; closer ones count as touching
+_NEAR = 0.003  # of the mean squared distance between points; closer ones count as touching
 
 
 def curve_plane(curve: CurveModel) -> tuple[Array, Array]:
@@ -32,12 +32,13 @@ def curve_plane(curve: CurveModel) -> tuple[Array, Array]:
 
 
 def _spread_out(points: Array, plane: Array) -> Array:
-    """Climb the mean log distance between the points in the plane, which gains most from parting those that touch."""
+    """Tilt the plane as if the points repelled each other in it, like charges."""
     first, second = np.triu_indices(len(points), 1)
     steps = points[first] - points[second]
     near = _NEAR * np.mean(squared_norms(steps))
     plane = orthonormal(plane + 0.05 * np.sin(np.arange(plane.size) ** 2).reshape(plane.shape))  # off any saddle
     for _ in range(_TILTS):
         seen = steps @ plane
-        plane = orthonormal(plane + steps.T @ (seen / (squared_norms(seen) + near)[:, None]) / len(steps))
+        closeness = (squared_norms(seen) + near)[:, None] ** -0.5
+        plane = orthonormal(plane + 0.5 * steps.T @ (seen * closeness**3) / closeness.sum())
     return plane @ np.linalg.eigh(np.cov((points @ plane).T))[1][:, ::-1]
