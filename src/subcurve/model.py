@@ -112,7 +112,7 @@ class CurveModel:
         return self.curve.project(coordinates, self.metric)
 
     def where(self, reading: Reading) -> tuple[Location, Array]:
-        """Each row's place, and its squared distance from there under `metric`, which is zero if the row is inexact."""
+        """Each row's place, and its squared distance from there in units of the noise there, or zero if it is inexact."""
         points = reading.coordinates
         if reading.inexact is not None:
             points = np.where(
@@ -120,6 +120,7 @@ class CurveModel:
             )
         where, distance = self.curve.locate(points, self.metric)
         reading.blanked(where.share)
+        distance *= self._precisions[where.edge]
         return where, distance if reading.inexact is None else distance * ~reading.inexact
 
     def place(self, block: Any, *known: Array) -> Array:
@@ -249,6 +250,13 @@ class CurveModel:
         assert reading.observed is not None
         assert reading.doubt is not None
         return reading.observed, reading.doubt
+
+    @cached_property
+    def _precisions(self) -> Array:
+        """For each edge of the curve, from the width of the nearest part of the mixture."""
+        if np.ptp(self.mixture.width) == 0:
+            return np.ones(len(self.curve.lengths))
+        return self.mixture.width[self.mixture.skeleton.locate(self.curve.midpoints, self.metric)[0].edge] ** -2
 
     @cached_property
     def _factors(self) -> Factors:

@@ -84,6 +84,10 @@ def holds_abundances(block: Any, shares: Array) -> bool:
     present = 1 - np.mean(block == 0, axis=0) if isinstance(block, np.ndarray) else (block != 0).mean(axis=0)
     if np.sum(present > 0) < _LEAST_SPECIES:
         return False
+    # A column that is never empty and outweighs all others together is an age or a depth, not one more amount.
+    means = moments(block, shares)[0]
+    if present[means.argmax()] == 1 and means.max() > 10 * (means.sum() - means.max()):
+        return False
     rough = np.all(values == np.rint(values))
     # Yes-or-no columns beside measurements are no abundances: there, every column is either full or half empty.
     if present[present > 0].mean() < 1 - _SPARSE:

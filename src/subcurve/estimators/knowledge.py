@@ -38,6 +38,11 @@ class Knowledge:
         codes, labels = _batches(self.batch, len(rows))
         covariates = _covariates(self.covariates, len(rows))
         if labels or covariates.shape[1]:
+            if 2 * (len(labels) + covariates.shape[1]) > len(rows):
+                raise ValueError(
+                    f"{len(labels)} batches and {covariates.shape[1]} covariates would explain most of the {len(rows)} "
+                    "rows by themselves. Give fewer; a number such as depth belongs in covariates, not in batch."
+                )
             if inputs.validation is not None:
                 raise ValueError("X_val has no batches or covariates, so it cannot be compared with X. Leave it out.")
             centre = np.average(covariates, axis=0, weights=inputs.weights) if covariates.size else np.zeros(0)

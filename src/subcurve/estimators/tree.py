@@ -14,10 +14,9 @@ from subcurve.estimators.fitted_skeleton import InSubspace
 from subcurve.procedures.automatic import fit_automatic
 from subcurve.procedures.study import Study
 from subcurve.result import Result
+from subcurve.search.branching import MAX_TIPS
 from subcurve.settings import Settings
 from subcurve.skeleton.skeleton import Location
-
-MAX_TIPS = 50
 
 
 class SubspaceTree(InSubspace):

@@ -8,7 +8,7 @@ from scipy.linalg import eigh
 
 from subcurve.arrays import Array, weighted_quantiles, whitener
 from subcurve.compiled import kernel
-from subcurve.fitting.mixture import Assignment, Mixture, tail_df
+from subcurve.fitting.mixture import LIGHT_TAIL, Assignment, Mixture, tail_df
 from subcurve.fitting.sample import Sample
 from subcurve.skeleton.graph import chain
 from subcurve.skeleton.skeleton import Location, Skeleton
@@ -144,7 +144,9 @@ def maximise(fit: Fit, assignment: Assignment, sample: Sample, move: bool = True
     skeleton, marks = Skeleton(vertices, graph).divided(graph.counts, np.ascontiguousarray(whitener(noise)))
     mass, width = _carry_over(marks, mass, width, (_LEAST_LOOP_MASS if graph.closed else 1 / size) / n_edges)
     share = min(max(1 - assignment.mass.sum(), 0.5 / size), MOST_CLUTTER)
-    return Mixture(skeleton, mass, noise, width, sample.clutter, share, tail_df(sample.n_dims))
+    return Mixture(
+        skeleton, mass, noise, width, sample.clutter, share, tail_df(sample.n_dims, fit.mixture.tail < LIGHT_TAIL)
+    )
 
 
 def step(fit: Fit, sample: Sample, move: bool = True) -> Fit:

@@ -19,15 +19,16 @@ from subcurve.skeleton.smoothing import Sums
 # The standard deviation of a row's place about a midpoint, in edges: the least at which the parts merge evenly.
 EDGE_SPREAD = 0.5
 MAX_DIMS = 100
+LIGHT_TAIL, _HEAVY_TAIL = 10, 4
 _FLATNESS = 3
 _FAR_SHARE = 0.1
 _FAR_TAIL = 2
 _TILE = 128
 
 
-def tail_df(n_dims: int) -> int:
-    """Degrees of freedom of the noise: a little heavier in the tails than a normal, and making its power whole."""
-    return 10 + n_dims % 2
+def tail_df(n_dims: int, heavy: bool = False) -> int:
+    """Degrees of freedom of the noise, such that its power is whole. Light tails are nearly a normal's."""
+    return (_HEAVY_TAIL if heavy else LIGHT_TAIL) + n_dims % 2
 
 
 def log_t_constant(metric: Array, tail: float) -> float:

@@ -16,6 +16,7 @@ from subcurve.compiled import kernel
 _MOST_FACTORS = 24
 _ROWS = 1_500
 _STEPS = 60
+_PRIOR_ROWS = 5
 _LEAST_NOISE = 1e-8  # of a column's variance
 
 
@@ -63,7 +64,7 @@ def from_spectrum(axes: Array, variances: Array, rest: float, size: float) -> Fa
 
 
 def fit_factors(rows: Array, errors: Array, shares: Array) -> tuple[Factors, Array]:
-    """Probabilistic PCA of the standardised columns, by EM on the cells that were seen. Also gives the columns' means."""
+    """Factor analysis, by EM on the cells that were seen. Also gives the columns' means."""
     rows, errors, shares = rows[:_ROWS], errors[:_ROWS], shares[:_ROWS] / shares[:_ROWS].sum()
     seen, size, n_columns = np.isfinite(errors), 1 / (shares @ shares), rows.shape[1]
     spread = np.sqrt(shares @ rows**2 / np.maximum(shares @ seen, 1e-300))
@@ -71,7 +72,7 @@ def fit_factors(rows: Array, errors: Array, shares: Array) -> tuple[Factors, Arr
     rows, errors = rows / spread, errors / spread**2
     _, roots, axes = np.linalg.svd(rows * np.sqrt(shares)[:, None], full_matrices=False)
     count = max(min(n_columns - 1, _MOST_FACTORS, int(size * seen.mean() // 4)), 0)
-    loadings, noise, mean, last = axes[:count].T * roots[:count], 0.1, np.zeros(n_columns), math.inf
+    loadings, noise, mean, last = axes[:count].T * roots[:count], np.full(n_columns, 0.1), np.zeros(n_columns), math.inf
     for step in range(_STEPS):
         count, weight = loadings.shape[1], 1 / (noise + errors)
         pairs = (loadings[:, :, None] * loadings[:, None, :]).reshape(n_columns, -1)
@@ -88,17 +89,21 @@ def fit_factors(rows: Array, errors: Array, shares: Array) -> tuple[Factors, Arr
         loadings, mean = fitted[:, :count], fitted[:, count]
         pairs = (loadings[:, :, None] * loadings[:, None, :]).reshape(n_columns, -1)
         squares = np.square(rows - scores @ fitted.T) + doubt.reshape(len(rows), -1) @ pairs.T
-        noise = max(noise * float(np.sum(weighted * weight * squares) / weighted.sum()), _LEAST_NOISE)
+        # A few rows' worth of the typical column's noise keeps any one from vanishing.
+        change = (np.sum(weighted * weight * squares, axis=0) + 1e-300) / (weighted.sum(axis=0) + 1e-300)
+        noise = np.maximum(
+            (size * noise * change + _PRIOR_ROWS * np.median(noise)) / (size + _PRIOR_ROWS), _LEAST_NOISE
+        )
         # Giving the factors mean zero and variance one at each step (parameter expansion) settles far sooner.
         centre, second = shares @ scores[:, :count], np.tensordot(shares, moments, 1)[:count, :count]
         mean, loadings = mean + loadings @ centre, loadings @ np.linalg.cholesky(second - np.outer(centre, centre))
-        axes, roots, _ = np.linalg.svd(loadings, full_matrices=False)
+        axes, roots, _ = np.linalg.svd(loadings / np.sqrt(noise)[:, None], full_matrices=False)
         # Factors that are no wider than chance makes them only slow the rest down.
-        count = count_factors(roots**2 + noise, noise, n_columns, size * seen.mean() ** 2)[0] if step >= 2 else count
-        loadings = axes[:, :count] * roots[:count]
-        if abs(math.log(noise) - last) < 3e-3:
+        count = count_factors(roots**2 + 1, 1.0, n_columns, size * seen.mean() ** 2)[0] if step >= 2 else count
+        loadings = axes[:, :count] * roots[:count] * np.sqrt(noise)[:, None]
+        if abs((level := float(np.log(noise).mean())) - last) < 3e-3:
             break
-        last = math.log(noise)
+        last = level
     return Factors(loadings * spread[:, None], noise * spread**2), mean * spread
 
 

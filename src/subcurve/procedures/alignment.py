@@ -56,7 +56,7 @@ def _is_whole(candidate: Candidate) -> bool:
     return (
         candidate.is_thin
         and fit.mixture.clutter_share < 0.03
-        and candidate.coverage * candidate.clarity > 0.97
+        and candidate.is_unbroken
         and fit.skeleton.graph.n_tips <= 2
     )
 

@@ -11,7 +11,7 @@ from subcurve.ranks import agreement
 from subcurve.result import Result, Verdict
 from subcurve.search import constants
 from subcurve.search.axes import MAX_CURVE_DIMS
-from subcurve.search.groups import find_groups
+from subcurve.search.groups import Groups, find_groups
 from subcurve.search.score import Candidate
 from subcurve.settings import Settings
 
@@ -26,19 +26,33 @@ def fit_automatic(study: Study, settings: Settings, plain: bool = False) -> Resu
     main = study.keeping(groups.main).weighted_by_precision()
     search = main.search(settings, plain)
     best, steady = search.best(), SteadyOrder(study, groups.label >= 0, settings, plain)
-    follows = best.is_thin and _displaces(best, main, steady)
+    follows = best.is_thin and _displaces(best, main, steady, groups)
     verdict = verdict_on(study, main, search, best if follows else None, steady, groups)
     if follows:
         return refit(main, settings, best, verdict)
     return steady.fit(verdict, curved=verdict.curved or insists_on_curve(study, settings))
 
 
-def _displaces(thin: Candidate, study: Study, steady: SteadyOrder) -> bool:
+def _displaces(thin: Candidate, study: Study, steady: SteadyOrder, groups: Groups) -> bool:
     """Whether it scores more than the simple curve could at best, or else gives the same order more exactly."""
+    is_tree = thin.fit.skeleton.graph.n_tips > 2
+    if steady.settings.n_tips not in (None, thin.fit.skeleton.graph.n_tips):
+        return False
+    # Between groups or along limbs, a broken skeleton is one of many that would do as well.
+    if not thin.is_unbroken and (groups.are_rivals or is_tree or steady.is_tree):
+        return False
+    # It takes a clear one to lose limbs: those of a tree in a curve's fit, or those of a thick tree.
+    if not thin.is_clear and (steady.is_tree and not is_tree if steady.settings.branching else is_tree):
+        return False
     if study.sample.time is not None:
         return thin.timeliness > steady.timeliness - 0.01
-    if thin.score > steady.curve.strength:
-        return True
+    if steady.is_tree:
+        return thin.merit > steady.tree.merit - thin.error
+    if thin.is_clear or steady.curve.thinness < constants.CLEAR / 2:
+        if thin.score > steady.curve.strength * (1 - steady.curve.fit.mixture.clutter_share):
+            return True
+    elif thin.fit.mixture.clutter_share > 1 - constants.UNBROKEN:
+        return False
     # The two studies may be scaled differently.
     projection = study.axes[:, : len(thin.subspace.projection)] @ thin.subspace.projection
     ours, theirs = study.scaler, steady.study.scaler

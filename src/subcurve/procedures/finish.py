@@ -184,7 +184,7 @@ def _cover(
         if len(drawn.index) > LEAST_ROWS_TO_BEND:
             index = drawn.draw(_STRAY_ROWS, settings.rng()).index
             points = model.coordinates(rows.take(index), *(values[index] for values in rows.known))
-            body = head.points[model.locate(head.points)[1] <= reach]
+            body = head.points[model.where(Reading(study.head, head.points))[1] <= reach]
             curve, radius, grew = model.curve, np.sqrt(reach), False
             for end in (-1, 0):
                 longer = curve if end in pins else follow_tail(curve, model.metric, body, points, radius)
@@ -192,7 +192,7 @@ def _cover(
             if grew:
                 old = model.mixture
                 mixture = density_round(
-                    curve, old.noise, head, len(old.mass) / 3, bool(old.clutter_share), keep_noise=True
+                    curve, old.noise, head, len(old.mass) / 3, bool(old.clutter_share), True, bool(np.ptp(old.width))
                 )
                 return _cover(replace(model, curve=curve, mixture=mixture), study, settings, head, reach, False)
     first, last = min(firsts), max(lasts)

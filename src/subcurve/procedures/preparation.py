@@ -82,16 +82,13 @@ def _completed(rows: Array, errors: Array, design: Array, shares: Array) -> tupl
     rows = (rows - offsets) * seen
     factors, mean = fit_factors(rows, errors, shares)
     rows = (rows - mean) * seen
-    # Doubt matters in the directions that stand above the noise, or in all if none is plainly noise.
-    loadings, n_columns = factors.loadings, len(mean)
-    directions = (
-        np.eye(n_columns)
-        if loadings.shape[1] == n_columns - 1 <= _DOUBT_DIMS
-        else (loadings / factors.uniqueness[:, None])[:, :_DOUBT_DIMS]
-    )
-    covariance = directions.T @ loadings @ loadings.T @ directions + (directions.T * factors.uniqueness) @ directions
+    # Doubt matters in the widest factors, and in columns that have much of their own.
+    loadings, own = factors.loadings, factors.uniqueness
+    directions = (loadings / own[:, None])[:, :_DOUBT_DIMS]
+    covariance = directions.T @ loadings @ loadings.T @ directions + (directions.T * own) @ directions
     white = np.linalg.solve(np.linalg.cholesky(covariance), directions.T).T
     doubt = np.trace(factors.complete(rows, errors, white)[0], axis1=1, axis2=2)
+    doubt += (1 - own / (own + errors)) @ np.square(own / (own + squared_norms(loadings)))
     reliability = 1 / (1 + doubt / max(np.quantile(doubt, 0.2), _LEAST_DOUBT))
     return Centred(rows + mean + offsets), factors, reliability, shifts
 

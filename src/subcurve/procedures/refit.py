@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from subcurve.arrays import Array, orthonormal
 from subcurve.fitting import em, subspace
@@ -44,14 +45,15 @@ def refit(study: Study, settings: Settings, chosen: Candidate, verdict: Verdict)
     if settings.dfs is None and len(inside) > len(chosen.subspace.inside):
         fit = _loosened(fit, inside.head(max(4 * SEARCH_ROWS, round(100 * fit.df))))
     fit = settled = em.refine(em.with_df(fit, fit.df, em.count_fine_edges(fit.df)), head, settings.max_iter - 1)
+    fit = moves.enrich_noise(fit, head)
     # Noise along a straight stretch is hard to measure, so take it to be round unless BIC objects.
     if not plain:
         round_fit = em.refine(replace(fit, roundness=1.0), head, settings.max_iter - 1)
         fit = round_fit if _is_no_worse(round_fit, fit, head, head.n_dims * (head.n_dims + 1) / 2 - 1) else fit
-    fit = moves.vary_noise(fit, head)
     if len(inside) > len(head):
         fit = em.refine(fit, inside, _WHOLE_SAMPLE_STEPS)
 
+    study = _with_rare_stretches(study, fit, study.sample.leading(len(projection)).mapped(projection))
     curve, metric, projection, loadings = fit.skeleton, fit.mixture.metric, axes @ projection, loadings @ axes.T
     mixture = em.refine(replace(fit, roundness=0.0), head, 3, move=False).mixture if fit.roundness else fit.mixture
     if plain:
@@ -67,6 +69,17 @@ def refit(study: Study, settings: Settings, chosen: Candidate, verdict: Verdict)
     if not curve.closed and curve.graph.n_tips == 2:
         verdict = replace(verdict, findings=verdict.findings | _gap(model, study))
     return Result(model, fit.df, settled.n_iter + 1, settled.converged, verdict, scaling=study.scaling)
+
+
+def _with_rare_stretches(study: Study, fit: Fit, inside: Sample) -> Study:
+    """Rows that are unusual for the table but usual at their place, as at a gradient's end, are typical after all."""
+    if study.typical.all():
+        return study
+    where, members = fit.locate(inside.points), em.expect(fit.mixture, inside).membership > 0.5
+    order = np.flatnonzero(members)[np.argsort((where.edge + where.share)[members])]
+    typical = study.typical.copy()
+    typical[order] |= uniform_filter1d(1.0 * typical[order], 7) < 0.5
+    return replace(study, typical=typical)
 
 
 def _gap(model: CurveModel, study: Study) -> dict[str, float]:

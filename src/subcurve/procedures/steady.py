@@ -18,6 +18,7 @@ from subcurve.procedures.study import Study
 from subcurve.result import Result, Verdict
 from subcurve.search import consensus, constants, moves, starts
 from subcurve.search.axes import MAX_CURVE_DIMS, leading_axes, principal_axes, supported_dims
+from subcurve.search.branching import grow
 from subcurve.search.guidance import Guide, find_guide, place_from, time_agreement
 from subcurve.search.score import Candidate, judge, subspace_for
 from subcurve.search.search import SEARCH_ROWS
@@ -27,6 +28,8 @@ from subcurve.skeleton.smoothing import LINE_DF, on_chain
 
 _DF = 6.0
 _EDGES = 48
+_TREE_CENTRES = 16
+_TREE_STARTS = 4
 _ROUNDNESS = 0.3
 
 
@@ -72,50 +75,117 @@ class SteadyOrder:
 
     @cached_property
     def place(self) -> Array:
-        sample, closed = self.sample, bool(self.settings.closed)
+        sample, closed = self.sample, self.closed
         if self.guide is None or (closed and sample.period is None):
             return self._unguided
         # Each order counts by how well it foretells the times.
         guided = place_from(self.study.sample.head(SEARCH_ROWS).points @ self.guide.directions, closed)
         unguided = time_agreement(self._unguided, sample.time, closed, sample.period)
-        odds = ((1.001 - self.guide.agreement**2) / (1.001 - unguided**2)) ** constants.TIME_POWER
+        odds = ((1.001 - self.guide.agreement**2) / (1.001 - unguided**2)) ** constants.VOTE_POWER
         return consensus.average([guided, self._unguided], sample.weights, closed, np.array([1, odds]))
 
     @property
     def timeliness(self) -> float:
         """How well this order would agree with times that it had not seen."""
-        unguided = time_agreement(self._unguided, self.sample.time, bool(self.settings.closed), self.sample.period)
+        unguided = time_agreement(self._unguided, self.sample.time, self.closed, self.sample.period)
         return max(unguided, 0.0 if self.guide is None else self.guide.agreement)
 
     @cached_property
     def _unguided(self) -> Array:
-        sample, closed, init = self.sample, bool(self.settings.closed), self.settings.init
+        sample, closed, init = self.sample, self.closed, self.settings.init
         if init != "auto":
             return starts.named_places(sample, init, closed, self.settings.rng())
         if sample.pins:
             return starts.plain_places(sample, closed)
         views = [sample, *map(self._in_axes, self._other_scalings())]
-        orders = [order for view in views if view.n_dims > 1 for order in consensus.simple_orders(view, closed)]
-        return consensus.average(orders, sample.weights, closed)
+        return consensus.across_scalings([view for view in views if view.n_dims > 1], closed)
 
     @cached_property
     def trials(self) -> list[Candidate]:
         """The plainest curves there are, judged as any other: in the first two or three axes, and stiff."""
-        trials = []
-        for n_dims in sorted({min(k, self.sample.n_dims) for k in self.settings.n_dims or (2, 3)} - {1}):
-            axes, closed = np.eye(self.sample.n_dims, n_dims), bool(self.settings.closed)
-            fit = consensus.stiff_curve(inside := self.sample.mapped(axes), closed)
-            fit = em.refine(
-                em.with_df(replace(fit, roundness=0.5), min(_DF, inside.size / 3)), inside, moves.RUNG_STEPS
-            )
-            trials.append(judge(subspace_for(fit, "stiff", self.sample, axes, 0, True), fit))
-        return trials
+        sizes = sorted({min(k, self.sample.n_dims) for k in self.settings.n_dims or (2, 3)} - {1})
+        trials = (
+            [self._ring]
+            if self.closed and self.settings.closed is None
+            else [self._stiff(k, self.closed) for k in sizes]
+        )
+        return [*trials, self.tree] if self.settings.branching else trials
+
+    @cached_property
+    def closed(self) -> bool:
+        """Unless it is given: whether the first two axes hold an unbroken ring round a hole.
+
+        This is one fixed question, not the best of many, so a few dozen rows can answer it.
+        """
+        if self.settings.closed is not None or self.sample.pins or self.settings.init != "auto":
+            return bool(self.settings.closed)
+        ring = self._ring
+        white = ring.fit.skeleton.midpoints @ ring.fit.mixture.metric.T
+        has_hole = np.linalg.norm(white - white.mean(axis=0), axis=1).min() > constants.CLEARANCE
+        return bool(
+            ring.gain > -ring.error / 2
+            and ring.thinness > constants.CLEAR / 2
+            and ring.is_unbroken
+            and has_hole
+            and ring.fit.mixture.clutter_share < 0.1
+            and not moves.has_gap(ring)
+            and ring.gain > self._stiff(2, False).gain - ring.error / 2
+        )
+
+    @property
+    def shows_bend(self) -> bool:
+        return any(trial.shows_bend for trial in self.trials) or (self.closed and self.settings.closed is None)
+
+    @cached_property
+    def _ring(self) -> Candidate:
+        return self._stiff(2, True)
+
+    def _stiff(self, n_dims: int, closed: bool) -> Candidate:
+        axes = np.eye(self.sample.n_dims, n_dims)
+        fit = starts.stiff_curve(inside := self.sample.mapped(axes), closed)
+        fit = em.refine(
+            em.with_df(replace(fit, roundness=0.5), max(min(_DF, inside.size / 3), 3.0)), inside, moves.RUNG_STEPS
+        )
+        return judge(subspace_for(fit, "stiff", self.sample, axes, 0, True), fit)
 
     @property
     def curve(self) -> Candidate:
+        if self.is_tree:
+            return self.tree
         return max(self.trials, key=lambda trial: (trial.shows_bend, trial.strength))
 
+    @property
+    def is_tree(self) -> bool:
+        if not self.settings.branching or self.tree.fit.skeleton.graph.n_tips == 2:
+            return False
+        return bool(self.settings.n_tips) or self.tree.thinness > constants.DIRECTION_PRICE * (self.sample.n_dims - 1)
+
+    @cached_property
+    def tree(self) -> Candidate:
+        """A stiff tree with round noise, through a few centres in the leading axes."""
+        sample, rng, axes = replace(self.sample, validation=None), self.settings.rng(), np.eye(self.sample.n_dims)
+        space = subspace_for(starts.stiff_curve(sample, False), "stiff", sample, axes, 0, False)
+        # Gaps are what a thick tree is made of: cell types, with little between them. So it is chosen by merit alone.
+        merit, n_tips = lambda tree: tree.thinness - tree.price, self.settings.n_tips
+        return max(
+            (grow(space, axes, sample.weights, _TREE_CENTRES, n_tips, 1.0, rng, merit) for _ in range(_TREE_STARTS)),
+            key=merit,
+        )
+
+    def _fit_tree(self, verdict: Verdict) -> Result:
+        study, sample, fit = self.study, self.sample, self.tree.fit
+        self.settings.report("fitting")
+        fit = em.refine(em.with_df(fit, fit.df, em.count_fine_edges(fit.df)), sample, moves.RUNG_STEPS)
+        mixture = density_round(fit.skeleton, fit.mixture.noise, sample, fit.df, has_clutter=False, varying=True)
+        projection = study.axes[:, : sample.n_dims]
+        model = build_model(
+            study, self.settings, projection, projection.T, fit.skeleton, np.eye(sample.n_dims), mixture
+        )
+        return Result(model, fit.df, 1, True, verdict, scaling=study.scaling)
+
     def fit(self, verdict: Verdict, curved: bool) -> Result:
+        if self.is_tree and (curved or self.settings.n_tips):
+            return self._fit_tree(verdict)
         study, settings = self.study, self.settings
         sample = study.typical_sample(SEARCH_ROWS).mapped(self.projection).rounded()
         settings.report("fitting")
@@ -129,7 +199,7 @@ class SteadyOrder:
             )
             return straight_line(study, settings, verdict, None if direction is None else self.projection @ direction)
         df = min(settings.dfs or [max(min(_DF, sample.size / 3), 3.0)], key=lambda df: abs(np.log(df / _DF)))
-        curve = em.smoothed(sample, self.place, df, bool(settings.closed), max(_EDGES, em.count_edges(df)))
+        curve = em.smoothed(sample, self.place, df, self.closed, max(_EDGES, em.count_edges(df)))
         residuals = sample.points - curve.point(on_chain(curve.graph, self.place))
         noise = mean_and_covariance(residuals, sample.weights)[1] + 1e-6 * sample.spread
         roundness = 1.0 if self.plain else _ROUNDNESS if self.guide is None else 0.0
@@ -154,8 +224,9 @@ class SteadyOrder:
         rows, shares, scaling = self.study.head, self.sample.shares, self.study.scaling
         if self.whole.inputs.standardize is not None or scaling == scalings.COLUMNS:
             return
-        yield scalings.standardized(rows.values, shares)
-        if scaling == scalings.ABUNDANCE:  # Correspondence analysis: shares, with more weight on rare columns.
+        if scaling == scalings.NONE:
+            yield scalings.standardized(rows.values, shares)
+        else:  # Correspondence analysis: shares, with more weight on rare columns.
             scaler = self.study.scaler
             parts = (rows.values + scaler.centre / scaler.scale if rows.offset is None else rows.values) ** 2
             mean = np.asarray(shares @ parts)

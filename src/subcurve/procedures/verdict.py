@@ -1,19 +1,23 @@
 """What the search found out about the table: its shape, and how every candidate scored."""
 
 from collections.abc import Iterable, Sequence
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 
-from subcurve.arrays import Array
+from subcurve.arrays import Array, mean_and_covariance
+from subcurve.fitting import em
 from subcurve.procedures.alignment import confounded_batch
 from subcurve.procedures.steady import SteadyOrder
 from subcurve.procedures.study import Study
 from subcurve.result import Verdict
 from subcurve.search import constants, moves
+from subcurve.search.axes import MAX_CURVE_DIMS, whitening
 from subcurve.search.groups import Groups
 from subcurve.search.score import Candidate
 from subcurve.search.search import Search
+from subcurve.skeleton.smoothing import smoother_matrix, vertex_shares
 
 Record = dict[str, Any]
 
@@ -33,10 +37,14 @@ def verdict_on(
         findings |= {"searched": search.sample.n_dims, "directions": n_directions}
     if followed is None:
         trials += steady.trials
-        chosen = max([steady.curve, *[best] * (best.score > 0)], key=lambda c: (c.shows_bend, c is steady.curve))
-        shape = "groups" if len(groups.shares) > 1 else _thick_shape(steady, best)
+        chosen, curved = steady.curve, steady.shows_bend or best.is_thin
+        shape = "groups" if groups.are_rivals else _thick_shape(steady, best)
     else:
-        chosen, shape = followed, shape_of(followed)
+        curved, chosen, shape = (
+            True,
+            followed,
+            "cloud" if followed.score < 2 * constants.CLEAR and _is_sheet(followed) else shape_of(followed),
+        )
         if followed.fit.df > 48 and followed.fit.df >= moves.ladder(len(study.sample))[-1]:
             findings["most_df"] = followed.fit.df
     if len(groups.shares) > 1:
@@ -46,8 +54,14 @@ def verdict_on(
         and (batch := confounded_batch(steady.study if followed is None else main, followed)) is not None
     ):
         findings["confounded_batch"] = batch
-    table = records(trials, chosen if chosen.shows_bend else None, study.total_variance)
-    return Verdict(chosen.shows_bend, max(chosen.gain, 0.0), as_columns(table), shape, findings)
+    table = records(trials, chosen if curved else None, study.total_variance)
+    return Verdict(
+        curved,
+        max(chosen.gain, best.gain * (followed is None and not steady.shows_bend), 0.0),
+        as_columns(table),
+        shape,
+        findings,
+    )
 
 
 def shape_of(candidate: Candidate) -> str:
@@ -55,12 +69,45 @@ def shape_of(candidate: Candidate) -> str:
 
 
 def _thick_shape(steady: SteadyOrder, best: Candidate) -> str:
-    """With no thin skeleton: a thick one if its rows keep clear of its other parts, a line if it is long, or a cloud."""
+    """With no skeleton to follow: a thick one if it keeps clear of itself, a line if the rows lie long, or a cloud."""
+    if steady.is_tree and (steady.shows_bend or best.is_thin):
+        return "tree"
+    if steady.closed and steady.shows_bend:
+        return "loop"
     for candidate in sorted([best, steady.curve], key=lambda candidate: -candidate.score):
-        if candidate.shows_bend and candidate.score > 0:
-            return shape_of(candidate)
+        if candidate.is_thin:
+            return "cloud" if _is_sheet(candidate) else shape_of(candidate)
     variances = steady.sample.covariance.diagonal()
     return "line" if variances[0] > constants.LINE_RATIO**2 * variances[1] else "cloud"
+
+
+def _is_sheet(candidate: Candidate) -> bool:
+    """Whether what passes for its noise is mostly a second bend, as when a bowl is seen from the side."""
+    fit, inside, whole = candidate.fit, candidate.subspace.inside, candidate.subspace.whole.leading(MAX_CURVE_DIMS)
+    graph, weights = fit.skeleton.graph, inside.shares * em.expect(fit.mixture, inside).membership
+    shares = vertex_shares(graph, fit.locate(inside.points))
+    fitted = (
+        shares @ smoother_matrix(graph, shares.T @ weights, fit.df) @ (shares.T @ (inside.points * weights[:, None]))
+    )
+    across, outside = (
+        inside.points - fitted,
+        whole.points - inside.points @ np.linalg.lstsq(inside.points, whole.points)[0],
+    )
+    n_outside = min(whole.n_dims - inside.n_dims, 3)
+    if n_outside <= 0 or inside.n_dims > 3:
+        return False
+    scores = [
+        values @ whitening(values, weights)[0][:, :count] for values, count in ((fitted, 2), (outside, n_outside))
+    ]
+    scores = np.column_stack([np.ones(len(fitted)), np.clip(np.hstack(scores), -3, 3)])
+    terms = combinations_with_replacement(range(scores.shape[1]), 3)
+    products = np.column_stack([scores[:, list(term)].prod(axis=1) for term in terms][1:])
+    both = mean_and_covariance(
+        np.column_stack([across @ whitening(across, weights)[0][:, : inside.n_dims - 1], products]), weights
+    )[1]
+    n_dims = len(both) - products.shape[1]
+    explained = both[:n_dims, n_dims:] @ np.linalg.pinv(both[n_dims:, n_dims:]) @ both[n_dims:, :n_dims]
+    return bool(np.linalg.eigvalsh(explained)[-1] - products.shape[1] / inside.size > constants.SHEET)
 
 
 def _separating_column(study: Study, groups: Groups) -> int:

@@ -49,7 +49,13 @@ def straight_densities(sample: Sample, rival: em.Fit, thorough: bool) -> tuple[A
     if strays.sum() * sample.size < _LEAST_STRAYS:
         return baseline, sample.log_clutter
     strays /= strays.sum()
-    boxed = independent(unmix(white, strays, bases[0], 10), strays)
+    axes = unmix(white, strays, bases[0], 10)
+    values = (white - strays @ white) @ axes
+    half_widths = np.sqrt(3.2 * strays @ values**2)
+    box = -np.sum(
+        np.minimum(np.abs(values) / half_widths, 10) ** 16 + np.log(2 * math.gamma(17 / 16) * half_widths), axis=1
+    )
+    boxed = np.logaddexp(box + np.linalg.slogdet(metric)[1] + math.log(0.95), sample.log_clutter + math.log(0.05))
     return baseline, max(sample.log_clutter, boxed, key=lambda density: strays @ density)
 
 

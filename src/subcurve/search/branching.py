@@ -1,7 +1,9 @@
 """Grow a tree: from the longest path of a spanning tree through the rows, add one limb at a time while that pays."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from operator import attrgetter
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -10,13 +12,15 @@ from subcurve.arrays import Array
 from subcurve.fitting import em
 from subcurve.fitting.em import Fit
 from subcurve.search import moves
-from subcurve.search.score import Candidate, judge
+from subcurve.search.score import Candidate, Subspace, judge
+from subcurve.search.starts import whitening_view
 from subcurve.skeleton.routes import centres_of, longest_path, spanning_edges
 from subcurve.skeleton.skeleton import Skeleton, tree
 
 _CENTRES = 32
 _LEAST_ROWS_PER_CENTRE = 6
-_DF_PER_TIP = 4.5
+MAX_TIPS = 50
+_DF_PER_TIP = 3.5
 _PATIENCE = 2  # limbs in a row that do not pay
 
 
@@ -25,22 +29,47 @@ def sprout(curve: Candidate, n_tips: int | None, rng: np.random.Generator) -> Fi
     sample, mixture = curve.subspace.inside, curve.fit.mixture
     if n_tips == 2 or (not n_tips and curve.gain < 0):
         return None
-    quick = replace(curve.subspace, held_out=False)
     # Rows that the curve took for clutter may be a limb, so all count unless there are many.
     weights = sample.weights * (em.expect(mixture, sample).membership + 0.1 if mixture.clutter_share > 0.4 else 1)
-    n_centres = min(max(_CENTRES, round(curve.fit.df), 4 * (n_tips or 0)), len(sample) // _LEAST_ROWS_PER_CENTRE)
-    centres, held = centres_of(sample.points @ mixture.metric.T, weights, max(n_centres, 4), rng)
+    view = whitening_view(sample) if curve.fit.roundness == 0 else np.eye(sample.n_dims)
+    tree_in = partial(
+        grow,
+        curve.subspace,
+        weights=weights,
+        n_tips=n_tips,
+        roundness=curve.fit.roundness,
+        rng=rng,
+        key=attrgetter("score"),
+    )
+    first = tree_in(view=view, n_centres=_CENTRES)
+    # A second try, with centres to spare, in the coordinates where the noise is round.
+    second = tree_in(view=mixture.metric.T, n_centres=max(_CENTRES, round(1.5 * curve.fit.df), round(3 * first.fit.df)))
+    fit = moves.best([first, second]).fit
+    return fit if fit.skeleton.graph.n_tips > 2 else None
+
+
+def grow(
+    subspace: Subspace,
+    view: Array,
+    weights: Array,
+    n_centres: int,
+    n_tips: int | None,
+    roundness: float,
+    rng: np.random.Generator,
+    key: Callable[[Candidate], float],
+) -> Candidate:
+    """Add limbs until they stop paying, or there are `n_tips`. Centres are found in the coordinates `points @ view`."""
+    sample, quick = subspace.inside, replace(subspace, held_out=False)
+    n_centres = max(min(n_centres, len(sample) // _LEAST_ROWS_PER_CENTRE), 4 * (n_tips or 1))
     trials: list[Candidate] = []
-    for rough in nested_trees(centres, held):
+    for rough in nested_trees(*centres_of(sample.points @ view, weights, n_centres, rng)):
         tips = rough.graph.n_tips
-        if tips < (n_tips or 2):
-            continue
-        df = max(min(_DF_PER_TIP * tips, sample.size / 3), tips + 1)
-        trials.append(judge(quick, moves.refitted(curve, rough.mapped(np.linalg.inv(mixture.metric.T)), df)))
-        if n_tips or tips >= moves.best(trials).fit.skeleton.graph.n_tips + _PATIENCE:
+        df = max(min(_DF_PER_TIP * tips * (1.3 - 0.3 * roundness), sample.size / 3), tips + 1)
+        fit = em.start(rough.mapped(np.linalg.inv(view)), sample, df, roundness, view)
+        trials.append(judge(quick, em.refine(fit, sample, moves.RUNG_STEPS)))
+        if tips >= (n_tips or min(max(trials, key=key).fit.skeleton.graph.n_tips + _PATIENCE, MAX_TIPS)):
             break
-    fit = moves.best(trials).fit if trials else None
-    return fit if fit and fit.skeleton.graph.n_tips > 2 else None
+    return trials[-1] if n_tips else max(trials, key=key)
 
 
 def nested_trees(centres: Array, held: Array) -> Iterator[Skeleton]:

@@ -12,31 +12,27 @@ from scipy.spatial.distance import cdist
 
 from subcurve.arrays import Array
 from subcurve.fitting import em
-from subcurve.fitting.em import Fit
 from subcurve.fitting.sample import Sample
-from subcurve.ranks import turned_to, unit_ranks
-from subcurve.search import starts
+from subcurve.ranks import agreement, turned_to, unit_ranks
+from subcurve.search import constants, starts
 from subcurve.skeleton.routes import spanning_edges
 
-_STIFF_DFS = (3.0, 4.0)
 _STIFF_DIMS = 3
-_STEPS = 10
 _NEIGHBOURS = 10
 _LANDMARKS = 48
+
+
+def across_scalings(views: Sequence[Sample], closed: bool) -> Array:
+    """The average for the same rows in several scalings. One counts for more if its own two orders agree."""
+    pairs = [simple_orders(view, closed) for view in views]
+    votes = np.array([agreement(*pair, closed) for pair in pairs]) ** constants.VOTE_POWER + 1e-9
+    return average([order for pair in pairs for order in pair], views[0].weights, closed, np.repeat(votes, 2))
 
 
 def simple_orders(sample: Sample, closed: bool) -> list[Array]:
     """Places along a stiff curve and along the neighbour graph, for a sample in its first few principal axes."""
     leading = sample.leading(_STIFF_DIMS)
-    return [stiff_curve(leading, closed).place(leading.points), _along_graph(sample, closed)]
-
-
-def stiff_curve(sample: Sample, closed: bool) -> Fit:
-    """The first principal axis, or a circle round the first two, allowed to bend a little."""
-    fit = starts.at_places(sample, starts.plain_places(sample, closed), _STIFF_DFS[0], closed, 1.0)
-    for df in _STIFF_DFS:
-        fit = em.refine(em.with_df(fit, df), sample, _STEPS)
-    return fit
+    return [starts.stiff_curve(leading, closed).place(leading.points), _along_graph(sample, closed)]
 
 
 def average(orders: Sequence[Array], weights: Array, closed: bool, votes: Array | None = None) -> Array:

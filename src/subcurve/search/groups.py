@@ -1,6 +1,7 @@
 """Separate groups of rows: those that lie farther from all others than they spread themselves."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -25,7 +26,12 @@ class Groups:
     @property
     def main(self) -> Array:
         """A mask of the one group that holds most rows, or of all groups if none does."""
-        return self.label == 0 if self.shares[0] > constants.MAIN_GROUP else self.label >= 0
+        return self.label >= 0 if self.are_rivals else self.label == 0
+
+    @property
+    def are_rivals(self) -> bool:
+        """Whether no one group holds most rows."""
+        return bool(self.shares[0] <= constants.MAIN_GROUP)
 
 
 def find_groups(sample: Sample) -> Groups:
@@ -33,23 +39,45 @@ def find_groups(sample: Sample) -> Groups:
     head = sample.head(_ROWS)
     edges = spanning_edges(head.points)
     lengths = np.sqrt(squared_norms(head.points[edges[:, 0]] - head.points[edges[:, 1]]))
-    longest = np.sort(lengths)[::-1][:_MOST_CUTS]
     # Prim's order lists a group's points together, so each long edge begins a new one.
-    points, shares = head.points[np.r_[0, edges[:, 1]]], head.shares[np.r_[0, edges[:, 1]]]
-    least_share = min(max(_LEAST_ROWS / len(head), constants.LEAST_GROUP), 0.3)
-    for gap in [*longest[longest > 2 * np.median(lengths)][::-1], np.inf]:
-        starts = np.flatnonzero(np.r_[True, lengths >= gap])
-        share = np.add.reduceat(shares, starts)
-        centres = np.add.reduceat(points * shares[:, None], starts) / share[:, None]
-        off_centre = squared_norms(points - np.repeat(centres, np.diff(starts, append=len(points)), axis=0))
-        large = np.flatnonzero(share >= least_share)
-        radius = np.sqrt(np.add.reduceat(off_centre * shares, starts) / share)[large].max(initial=0)
-        if share[large].sum() > 0.8 and gap > constants.GROUP_GAP * radius:
-            break
-    large = large[np.argsort(-share[large], kind="stable")]
-    reach = np.sqrt(np.maximum.reduceat(off_centre, starts)[large]) + constants.GROUP_GAP * radius
-    distance = cdist(sample.points, centres[large])
-    nearest = distance.argmin(axis=1)
-    return Groups(
-        np.where(distance.min(axis=1) <= reach[nearest] * (1 + 1e-9), nearest, -1), share[large] / share[large].sum()
-    )
+    listed = head.subset(np.r_[0, edges[:, 1]])
+    wide = constants.GROUP_GAP * np.sqrt(np.trace(head.covariance))
+    for gap in np.sort(lengths[lengths > 2 * np.median(lengths)])[-_MOST_CUTS:]:
+        pieces = _cut(listed, lengths >= gap)
+        if (
+            pieces.shares.sum() > 0.8
+            and gap > constants.GROUP_GAP * pieces.radius
+            and pieces.shares[0] <= constants.MAIN_GROUP
+        ):
+            return pieces.labelled(sample, wide)
+    # Rows that trail off from one main group belong to it, unless the gap is wide even for the whole table.
+    pieces = _cut(listed, lengths > wide)
+    return pieces.labelled(sample, wide) if len(pieces.shares) else Groups(np.zeros(len(sample), int), np.ones(1))
+
+
+class _Pieces(NamedTuple):
+    """Those that are large enough to count, largest first."""
+
+    shares: Array
+    centres: Array
+    extents: Array
+    radius: float
+
+    def labelled(self, sample: Sample, margin: float) -> Groups:
+        distance = cdist(sample.points, self.centres)
+        nearest = distance.argmin(axis=1)
+        return Groups(
+            np.where(distance.min(axis=1) <= self.extents[nearest] + margin, nearest, -1),
+            self.shares / self.shares.sum(),
+        )
+
+
+def _cut(listed: Sample, is_cut: Array) -> _Pieces:
+    points, weights, starts = listed.points, listed.shares, np.flatnonzero(np.r_[True, is_cut])
+    shares = np.add.reduceat(weights, starts)
+    centres = np.add.reduceat(points * weights[:, None], starts) / shares[:, None]
+    off_centre = squared_norms(points - np.repeat(centres, np.diff(starts, append=len(points)), axis=0))
+    large = np.flatnonzero(shares >= min(max(_LEAST_ROWS / len(points), constants.LEAST_GROUP), 0.3))
+    large = large[np.argsort(-shares[large], kind="stable")]
+    radius = np.sqrt(np.add.reduceat(off_centre * weights, starts)[large].sum() / max(shares[large].sum(), 1e-9))
+    return _Pieces(shares[large], centres[large], np.sqrt(np.maximum.reduceat(off_centre, starts)[large]), radius)

@@ -10,15 +10,19 @@ from scipy.spatial.distance import cdist
 from subcurve.arrays import Array
 from subcurve.fitting import em
 from subcurve.fitting.em import Fit
+from subcurve.fitting.mixture import tail_df
 from subcurve.fitting.sample import Sample
 from subcurve.search import constants
 from subcurve.search.score import Candidate, Subspace, held_out_density, judge, mean_and_error
-from subcurve.skeleton.skeleton import Location, Skeleton, through
+from subcurve.skeleton.skeleton import Skeleton, through
 from subcurve.skeleton.smoothing import LEAST_LOOP_DF, LINE_DF
 
 RUNG_STEPS = 8
 _FIRST_RUNGS = (3.0, 4.0, 6.0, 9.0, 14.0, 21.0, 32.0, 48.0)
 _ROWS_PER_DF = 3
+_SLIGHT_FLAW = 0.02
+_TOUCHING = 5.0  # times the noise
+_MOST_CROSSINGS = 6
 _WIDEST_GAP = 0.6  # between the ends, as a share of the width, for a loop to be considered
 
 
@@ -34,10 +38,17 @@ def best(candidates: Sequence[Candidate]) -> Candidate:
     return max(candidates, key=lambda candidate: candidate.score)
 
 
+def improves_on(challenger: Candidate, holder: Candidate) -> bool:
+    """A curve with a crossing or a gap can be redrawn in ways that are no likelier and nearly as flawed."""
+    advantage = (challenger.merit - holder.merit) / holder.error
+    is_cleaner = challenger.flaws + _SLIGHT_FLAW < holder.flaws / 2
+    return challenger.score > holder.score and advantage > (-3 if is_cleaner else 0.5)
+
+
 def plainest(candidates: Sequence[Candidate]) -> Candidate:
     """The one of fewest degrees of freedom, among those too near the best to tell from it."""
     top = best(candidates)
-    return min((c for c in candidates if c.score >= top.score - top.error / 4), key=lambda c: c.fit.df)
+    return min((c for c in candidates if c.score >= top.score - top.error / 8), key=lambda c: c.fit.df)
 
 
 def loosen(subspace: Subspace, fit: Fit, dfs: Sequence[float] | None) -> list[Candidate]:
@@ -71,9 +82,12 @@ def closed_if_fitting(curve: Candidate, dfs: Sequence[float] | None) -> tuple[Ca
     loops = loosen(curve.subspace, closed, dfs)
     loop = plainest(loops)
     # An open curve can lie on any loop, so a slightly better score is not enough to keep it open.
-    return loop if loop.score > curve.score - curve.error and not _has_gap(
-        loop.fit, curve.subspace.inside
-    ) else curve, loops
+    as_good = (
+        loop.merit - curve.merit
+        if loop.is_unbroken and loop.coverage > curve.coverage - _SLIGHT_FLAW / 2
+        else loop.score - curve.score
+    ) > -curve.error
+    return loop if as_good and not has_gap(loop) else curve, loops
 
 
 def _close(candidate: Candidate) -> Fit | None:
@@ -90,40 +104,96 @@ def _close(candidate: Candidate) -> Fit | None:
     return refitted(candidate, through(fit.skeleton.vertices[first + 1 : last - few], True))
 
 
-def recross(candidate: Candidate) -> Fit | None:
-    """The curve that goes the other way where two of its strands touch, if any do.
+def straight_on(candidate: Candidate) -> Fit | None:
+    """The curve with its strands swapped wherever it touches itself and is then straighter. None if nowhere.
 
-    A route turns at a crossing as readily as it goes straight on. Reversing the stretch between the two visits swaps them.
+    A route turns at a crossing as readily as it goes straight on. Reversing the stretch between the two visits
+    changes one into the other.
     """
     fit = candidate.fit
-    if fit.skeleton.graph.n_tips > 2:
-        return None
     white = fit.skeleton.mapped(fit.mixture.metric.T)
-    apart, every = cdist(white.vertices, white.vertices), white.find(white.arc[: len(white.vertices)])
-    along = white.path_distance(Location(every.edge[:, None], every.share[:, None]), every)
-    first, last = sorted(np.unravel_index(np.argmin((apart + white.lengths.mean() + 1) / (along + 1e-9)), apart.shape))
-    if apart[first, last] > 4 + white.lengths.mean() or along[first, last] < 4 * (apart[first, last] + 4):
+    step = max(white.length / 400, 1.0)
+    points = white.resampled(max(round(white.length / step), 8)).vertices
+    margin, changed = math.ceil(_TOUCHING / step), False
+    spots: list[Array] = []
+    for _ in range(_MOST_CROSSINGS):
+        n, index = len(points), np.arange(len(points))
+        apart, between = cdist(points, points), index - index[:, None]
+        apart[(between < 4 * margin) | (between > n - 4 * margin * white.closed)] = np.inf
+        if not white.closed:
+            apart[: 2 * margin], apart[:, -2 * margin :] = np.inf, np.inf
+        for spot in spots:
+            apart[np.linalg.norm(points - spot, axis=1) < 2 * _TOUCHING + step] = np.inf
+        first, last = np.unravel_index(apart.argmin(), apart.shape)
+        if apart[first, last] > _TOUCHING + step:
+            break
+        spots.append(points[first])
+        # The directions in which the four arms leave the spot. Straight on, the arms that are joined are opposed.
+        arms = (
+            points[(np.array([first, first, last, last]) + 2 * margin * np.array([-1, 1, -1, 1])) % n]
+            - (points[first] + points[last]) / 2
+        )
+        arms /= np.linalg.norm(arms, axis=1, keepdims=True) + 1e-300
+        if arms[0] @ arms[2] + arms[1] @ arms[3] < min(arms[0] @ arms[1] + arms[2] @ arms[3] - 0.3, -1):
+            points = np.roll(points, margin * 2 - first, axis=0) if white.closed else points
+            first, last = (2 * margin, last + 2 * margin - first) if white.closed else (first, last)
+            cut = margin // 2
+            points, changed = (
+                np.vstack([points[: first - cut], points[last - cut : first + cut : -1], points[last + cut :]]),
+                True,
+            )
+    return refitted(candidate, through(points @ np.linalg.inv(fit.mixture.metric.T), white.closed)) if changed else None
+
+
+def rejoined(candidate: Candidate) -> Fit | None:
+    """The two pieces beside a gap, joined by the ends that point at each other. None if they already are.
+
+    A route takes the shortest jump, however sharply it has to turn.
+    """
+    fit, sample = candidate.fit, candidate.subspace.inside
+    if fit.skeleton.graph.n_tips != 2:
         return None
-    vertices = fit.skeleton.vertices
-    return refitted(
-        candidate,
-        through(np.vstack([vertices[:first], vertices[last - 1 : first : -1], vertices[last + 1 :]]), white.closed),
+    position = fit.skeleton.project(sample.points[em.expect(fit.mixture, sample).membership > 0.5], fit.mixture.metric)[
+        0
+    ]
+    if (gap := widest_gap(position / fit.skeleton.length, False)) is None or gap[0] < 0.05 or gap[1] > 0.95:
+        return None
+    first, second = (
+        fit.skeleton.at(np.linspace(*span, 40) * fit.skeleton.length) for span in ((0, gap[0]), (gap[1], 1))
     )
 
+    def cost(pieces: tuple[Array, Array]) -> float:
+        one, other = (piece @ fit.mixture.metric.T for piece in pieces)
+        headings = np.array([one[-2] - one[-5], other[1] - one[-2], other[4] - other[1]])
+        lengths = np.linalg.norm(headings, axis=1)
+        return float(
+            lengths[1] * (3.5 - (headings[[0, 2]] @ headings[1] / (lengths[[0, 2]] * lengths[1] + 1e-300)).sum())
+        )
 
-def vary_noise(fit: Fit, sample: Sample) -> Fit:
-    """The same with noise whose size changes along it, if held-out rows are clearly likelier so."""
-    varied = em.refine(replace(fit, varying=True), sample, 2 * RUNG_STEPS)
-    if (varied.log_likelihood - fit.log_likelihood) * sample.size < constants.LEAST_EVIDENCE:
+    ways = [(first[::a], second[::b]) for a in (1, -1) for b in (1, -1)]
+    way = int(np.argmin(list(map(cost, ways))))
+    return refitted(candidate, through(np.vstack(ways[way]))) if way else None
+
+
+def enrich_noise(fit: Fit, sample: Sample) -> Fit:
+    """Let the noise's size change along the skeleton, and then its tails be heavy, where held-out rows support that."""
+    fit = _if_supported(replace(fit, varying=True), fit, sample)
+    heavy = replace(fit.mixture, tail=tail_df(sample.n_dims, heavy=True))
+    return _if_supported(replace(fit, mixture=heavy), fit, sample)
+
+
+def _if_supported(richer: Fit, fit: Fit, sample: Sample) -> Fit:
+    richer = em.refine(richer, sample, 2 * RUNG_STEPS)
+    if (richer.log_likelihood - fit.log_likelihood) * sample.size < constants.LEAST_EVIDENCE / 2:
         return fit
-    gains = held_out_density(varied, sample) - held_out_density(fit, sample)
-    gain, error = mean_and_error(gains, sample.judged)
-    return varied if gain > constants.STANDARD_ERRORS * error else fit
+    gain, error = mean_and_error(held_out_density(richer, sample) - held_out_density(fit, sample), sample.judged)
+    return richer if gain > constants.STANDARD_ERRORS * error else fit
 
 
-def _has_gap(loop: Fit, sample: Sample) -> bool:
-    members = em.expect(loop.mixture, sample).membership > 0.5
-    return widest_gap(loop.place(sample.points[members]), True) is not None
+def has_gap(loop: Candidate) -> bool:
+    sample = loop.subspace.inside
+    members = em.expect(loop.fit.mixture, sample).membership > 0.5
+    return widest_gap(loop.fit.place(sample.points[members]), True) is not None
 
 
 def widest_gap(place: Array, closed: bool) -> tuple[float, float] | None:

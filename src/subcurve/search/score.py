@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import median_filter
 from scipy.spatial.distance import cdist
 
 from subcurve.arrays import Array
@@ -19,6 +20,7 @@ from subcurve.skeleton.skeleton import Location
 
 _FOLD_STEPS = 2
 _CLARITY_EDGES = 64
+_NEARBY_GAPS, _SPARSE_GAP = 21, 7
 
 
 @dataclass(frozen=True)
@@ -62,25 +64,50 @@ class Candidate:
 
     @cached_property
     def score(self) -> float:
-        """Its `strength`, less prices for what a likelihood does not mind but an order does."""
+        """Its `merit`, less a price for what a likelihood does not mind but an order does."""
+        return self.merit - disorder(self.strength * self.timeliness**2, self.coverage * self.clarity)
+
+    @property
+    def merit(self) -> float:
+        """Its `strength`, as far as it follows any times, less the prices of its directions and its tips."""
+        return self.strength * self.timeliness**2 - self.price
+
+    @property
+    def price(self) -> float:
         n_dims, n_tips = self.subspace.inside.n_dims, self.fit.skeleton.graph.n_tips
-        price = constants.DIRECTION_PRICE * (n_dims - 1) + constants.TIP_PRICE * max(n_tips - 2, 0)
-        return discounted(self.strength, self.coverage * self.clarity) * self.timeliness**2 - price
+        return (constants.DIRECTION_PRICE + constants.TIP_PRICE * max(n_tips - 2, 0)) * (n_dims - 1)
 
     @property
     def strength(self) -> float:
         """The geometric mean of gain and thinness. A hairpin is plain to see, though its legs are nearly independent axes."""
-        gain = self.gain - self.error
+        gain = self.gain - constants.STANDARD_ERRORS * self.error
         return math.sqrt(gain * max(self.thinness, gain)) if gain > 0 else gain
 
     @property
     def shows_bend(self) -> bool:
         evidence = self.gain * self.subspace.inside.judged.size
-        return self.gain > constants.STANDARD_ERRORS * self.error and evidence > constants.LEAST_EVIDENCE
+        return (
+            self.strength > constants.DIRECTION_PRICE * (self.subspace.inside.n_dims - 1)
+            and evidence > constants.LEAST_EVIDENCE
+        )
 
     @property
     def is_thin(self) -> bool:
         return self.shows_bend and self.score > 0
+
+    @property
+    def is_clear(self) -> bool:
+        """Thin beyond doubt, in every direction across it."""
+        share = 1 - self.fit.mixture.clutter_share
+        return self.is_thin and share * self.score > constants.CLEAR * (self.subspace.inside.n_dims - 1)
+
+    @property
+    def flaws(self) -> float:
+        return 1 - self.coverage * self.clarity
+
+    @property
+    def is_unbroken(self) -> bool:
+        return self.flaws < 1 - constants.UNBROKEN
 
     @cached_property
     def timeliness(self) -> float:
@@ -117,8 +144,9 @@ class Candidate:
         return (1 - mixture.clutter_share) * float(mixture.mass @ np.square(points - mixture.mass @ points).sum(axis=1))
 
 
-def discounted(gain: float, order: float) -> float:
-    return gain - abs(gain) * (1 - order**constants.ORDER_POWER)
+def disorder(gain: float, order: float) -> float:
+    """What a skeleton pays when its coverage times its clarity is `order`: soon all of its gain, and then some."""
+    return abs(gain) * (1 - order**constants.ORDER_POWER) + (1 - order)
 
 
 def judge(subspace: Subspace, fit: Fit) -> Candidate:
@@ -171,12 +199,20 @@ def _freed(fit: Fit, sample: Sample) -> em.Mixture:
 
 
 def coverage(fit: Fit, sample: Sample) -> float:
-    """The share of the length that holds rows. A jump across empty space ruins an order at little cost in likelihood."""
+    """The share of the length that holds rows. A jump ruins an order at little cost in likelihood.
+
+    The widest gap counts by half, since a real curve may well have one. A loop with a gap is no loop.
+    """
     assignment = em.expect(fit.mixture, sample)
     where = fit.locate(sample.points[assignment.membership > 0.5])
     n_edges = len(fit.mixture.mass)
     place = np.sort(np.r_[0, where.edge + np.clip(where.share, 0, 1), n_edges]) / n_edges
-    return max(1 - float(np.maximum(np.diff(place) - math.log(len(place)) / len(place), 0).sum()), 0.1)
+    gaps = np.diff(place)
+    # A stretch is not empty if its rows, though sparse, are regular and within reach of each other's noise.
+    noise = 2 * constants.CLEARANCE / fit.skeleton.mapped(fit.mixture.metric.T).length
+    sparse = np.minimum(_SPARSE_GAP * median_filter(gaps, _NEARBY_GAPS, mode="mirror"), noise)
+    gaps = np.maximum(gaps - np.maximum(sparse, math.log(len(place)) / len(place)), 0)
+    return max(1 - float(gaps.sum() - (0 if fit.skeleton.closed else gaps.max() / 2)), 0.1)
 
 
 def clarity(fit: Fit) -> float:
@@ -189,5 +225,7 @@ def clarity(fit: Fit) -> float:
     some = edges[:: -(-len(mass) // _CLARITY_EDGES)]
     reach = 2 * constants.CLEARANCE**2 * min(white.vertices.shape[1] - 1, 3) + np.mean(white.lengths) ** 2
     along = white.path_distance(Location(some[:, None], np.array(0.5)), Location(edges, np.array(0.5)))
-    near = np.exp(-cdist(white.midpoints[some], white.midpoints, "sqeuclidean") / reach) @ mass
-    return float(mass[some] @ (np.exp(-along * along / reach) @ mass / near) / mass[some].sum())
+    direct = cdist(white.midpoints[some], white.midpoints, "sqeuclidean")
+    # Round a bend or a fork the way along is longer than the direct one, but not by half.
+    near, own = (np.exp(-squared / reach) @ mass for squared in (direct, np.maximum(direct, along * along / 2)))
+    return float(mass[some] @ (own / near) / mass[some].sum())

@@ -1,7 +1,7 @@
 """Propose subspaces and starts, screen them quickly, and improve the best few."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,14 +13,14 @@ from subcurve.fitting import em, subspace
 from subcurve.fitting.em import Fit
 from subcurve.fitting.mixture import MAX_DIMS
 from subcurve.fitting.sample import Sample
-from subcurve.search import constants, moves, starts
+from subcurve.search import moves, starts
 from subcurve.search.axes import LEADING_DIMS
 from subcurve.search.branching import sprout
 from subcurve.search.guidance import find_guide
 from subcurve.search.independence import flatness, unmix
 from subcurve.search.nuisance import SearchSpace, without_nuisance
 from subcurve.search.proposals import partners, propose
-from subcurve.search.score import Candidate, clarity, coverage, discounted, judge, subspace_for
+from subcurve.search.score import Candidate, clarity, coverage, disorder, judge, subspace_for
 from subcurve.settings import Settings
 
 SEARCH_ROWS = 1_000
@@ -28,6 +28,7 @@ GRAPH_ROWS = 4_000
 _ROWS_PER_DIM = 40
 _ROWS_PER_DF = 25
 _START_DF = 21.0
+_FINE_DF = 48.0
 _START_STEPS = 3
 _SAME_ANGLE = np.radians(10)
 _WITHIN_ANGLE = np.radians(30)
@@ -55,9 +56,9 @@ class Search:
         pool: list[Candidate] = []
         for axes in self.leading_axes():
             pool.append(self.screen("leading", axes, 0))
-            if self.leaves_only_noise(pool[-1]):
-                return [self.improve(moves.best(pool))]
-        pool += filter(None, [self.follow_graph("graph", axes, 0) for axes in self.leading_axes()])
+            if self.leaves_only_noise(moves.best(pool)):
+                return [self.improve(self.restarted(moves.best(pool)))]
+        pool = [self.restarted(candidate) for candidate in pool]
         if self.plain or len(self.space.variances) < 3 or self.leaves_only_noise(moves.best(pool)):
             return [self.improve(moves.best(pool))]
         proposed = propose(
@@ -70,7 +71,7 @@ class Search:
                 if not any(candidate is seen for seen in revisited):
                     revisited.append(candidate)
                     pool += self.neighbours(candidate)
-        return [self.improve(candidate) for candidate in self.shortlist(pool)]
+        return [self.improve(self.restarted(c) if c.subspace.n_fitted else c) for c in self.shortlist(pool)]
 
     def best(self) -> Candidate:
         """Of the skeletons that are there, the one that is worth most. If none is, the one that scores best."""
@@ -97,8 +98,7 @@ class Search:
         """Whether it is strong, and no other direction is much wider than its noise. Then no search can beat it."""
         n_dims, variances = candidate.subspace.inside.n_dims, self.rows.covariance.diagonal()
         noise = np.trace(candidate.fit.mixture.noise) / n_dims
-        is_clear = candidate.score > constants.DIRECTION_PRICE * n_dims and candidate.clarity > 0.95
-        return is_clear and variances[n_dims:].max(initial=0) < 2.5 * noise
+        return candidate.is_clear and candidate.is_unbroken and variances[n_dims:].max(initial=0) < 2.5 * noise
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -143,12 +143,16 @@ class Search:
             place = starts.named_places(inside.mapped(view), self.settings.init, closed, self.rng)
             return em.refine(starts.at_places(inside, place, df, closed, self.roundness, view), inside, _START_STEPS)
         head = inside.head(SEARCH_ROWS // 2)
-        fits = starts.tour_starts(head, [starts.whitening_view(head), view], df, closed, self.roundness, self.rng)
-        fits = [em.refine(fit, head, _START_STEPS) for fit in fits]
-        return max(
-            fits,
-            key=lambda fit: discounted(fit.log_likelihood - head.normal_likelihood, coverage(fit, head) * clarity(fit)),
-        )
+        routes = list(starts.tour_starts(head, view, df, closed, self.roundness, self.rng))
+        if np.array_equal(projection, np.eye(*projection.shape)):  # Here the widest spread may well be the curve.
+            routes.append(replace(em.with_df(starts.stiff_curve(head, closed), min(df, 9.0)), roundness=self.roundness))
+
+        def promise(fit: Fit) -> float:
+            """The score, but against a normal distribution, which is quicker and the same for every start."""
+            gain = fit.log_likelihood - head.normal_likelihood
+            return gain - disorder(gain, coverage(fit, head) * clarity(fit))
+
+        return max((em.refine(fit, head, _START_STEPS) for fit in routes), key=promise)
 
     def screen(self, source: str, projection: Array, n_fitted: int, fit: Fit | None = None) -> Candidate:
         fit = fit or self.start(projection)
@@ -159,12 +163,19 @@ class Search:
     def rows_for(self, fit: Fit) -> Sample:
         return self.sample.head(max(SEARCH_ROWS, round(_ROWS_PER_DF * fit.df)))
 
-    def follow_graph(self, source: str, projection: Array, n_fitted: int) -> Candidate | None:
+    def restarted(self, candidate: Candidate) -> Candidate:
+        """Try the starts that can follow a long curve, which a route through a few centres cuts across."""
         if self.settings.init != "auto":
-            return None
-        inside = self.sample.head(GRAPH_ROWS).mapped(projection)
-        fit = starts.graph_start(inside, self.own_view(projection), bool(self.settings.closed), self.roundness)
-        return fit and self.screen(source, projection, n_fitted, fit)
+            return candidate
+        old, closed = candidate.subspace, bool(self.settings.closed)
+        inside, view = self.sample.head(GRAPH_ROWS).mapped(old.projection), self.own_view(old.projection)
+        fits = [starts.graph_start(inside, view, closed, self.roundness)]
+        if inside.n_dims <= 3 and inside.size > _ROWS_PER_DF * _FINE_DF / 4:
+            fits.append(starts.along_tour(inside.head(SEARCH_ROWS), view, _FINE_DF, closed, self.roundness, self.rng))
+        for fit in filter(None, fits):
+            challenger = self.screen(old.source, old.projection, old.n_fitted, fit)
+            candidate = challenger if moves.improves_on(challenger, candidate) else candidate
+        return candidate
 
     def screen_hidden(self, basis: Array, fit: Fit | None = None) -> Candidate:
         fit, basis = subspace.turn(fit or self.start(self.to_white @ basis), self.white, basis)
@@ -204,15 +215,19 @@ class Search:
         space = subspace_for(candidate.fit, old.source, old.whole, old.projection, old.n_fitted, True)
         trials = moves.loosen(space, candidate.fit, settings.dfs)
         chosen = moves.plainest(trials)
-        if settings.init == "auto" and (crossed := moves.recross(chosen)):
-            trials += (others := moves.loosen(space, crossed, settings.dfs))
-            chosen = moves.best([chosen, moves.plainest(others)])
         if settings.closed is None and not settings.branching and not self.sample.pins:
             chosen, others = moves.closed_if_fitting(chosen, settings.dfs)
             trials += others
+        for move in (moves.straight_on, moves.rejoined) if settings.init == "auto" and not self.sample.pins else ():
+            if straighter := move(chosen):
+                trials += (others := moves.loosen(space, straighter, settings.dfs))
+                chosen = (
+                    moves.plainest(others) if moves.best(others).merit > chosen.merit - 2 * chosen.error else chosen
+                )
         if not settings.closed and not self.sample.pins and (tree := sprout(chosen, settings.n_tips, self.rng)):
             trials += (others := moves.loosen(space, tree, settings.dfs))
-            chosen = moves.plainest(others) if settings.n_tips else moves.best([chosen, moves.plainest(others)])
+            tree_trial = moves.plainest(others)
+            chosen = tree_trial if settings.n_tips or moves.improves_on(tree_trial, chosen) else chosen
         return Finalist(chosen, trials)
 
 

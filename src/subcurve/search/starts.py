@@ -1,6 +1,7 @@
 """Rough skeletons to start a fit from."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.stats import rankdata
@@ -16,6 +17,8 @@ from subcurve.skeleton.skeleton import through
 
 EMBEDDINGS = ("isomap", "lle", "spectral", "kernel_pca")
 _TOUR_CENTRES = 32
+_STIFF_DFS = (3.0, 4.0)
+_STIFF_STEPS = 10
 _LEAST_SLENDERNESS = 60  # of the longest path: its length over the rows' mean distance from where they join it
 
 
@@ -44,17 +47,32 @@ def at_places(
     return em.start(em.smoothed(sample, place, df, closed), sample, df, roundness, view)
 
 
-def tour_starts(
-    sample: Sample, views: list[Array], df: float, closed: bool, roundness: float, rng: np.random.Generator
-) -> Iterator[Fit]:
-    """Along short routes through the rows, as seen in each of the coordinates `points @ view`.
+def stiff_curve(sample: Sample, closed: bool) -> Fit:
+    """The first principal axis, or a circle round the first two, allowed to bend a little."""
+    fit = at_places(sample, plain_places(sample, closed), _STIFF_DFS[0], closed, 1.0)
+    for df in _STIFF_DFS:
+        fit = em.refine(em.with_df(fit, df), sample, _STIFF_STEPS)
+    return fit
 
-    One more keeps to the crowded rows, in case the others are clutter.
+
+def tour_starts(
+    sample: Sample, view: Array, df: float, closed: bool, roundness: float, rng: np.random.Generator
+) -> Iterator[Fit]:
+    """Along short routes through the rows, as seen with equal spread in all directions and in `points @ view`.
+
+    Where rows are unevenly crowded, one more keeps to the crowded ones, in case the others are clutter. If most
+    lie in one spot, another gives every spot the same weight, in case the others are the curve.
     """
-    for view in views:
-        yield along_tour(sample, view, df, closed, roundness, rng)
-    if (crowded := crowded_rows(sample)).mean() < 0.95:
-        yield along_tour(sample.subset(crowded), views[0], df, closed, roundness, rng, 1 - crowded.mean())
+    white = whitening_view(sample)
+    yield along_tour(sample, white, df, closed, roundness, rng)
+    yield along_tour(sample, view, df, closed, roundness, rng)
+    density = _density(white.T @ sample.columns, sample.shares)
+    usual = weighted_quantiles(density, sample.weights, (0.75,))[0]
+    if (crowded := density > 0.45 * usual).mean() < 0.95 and crowded.sum() > 3:
+        yield along_tour(sample.subset(crowded), white, df, closed, roundness, rng, 1 - crowded.mean())
+    if np.mean(density < 0.1 * usual) > 0.04:
+        evened = replace(sample, weights=sample.weights / np.maximum(density, 0.02 * usual))
+        yield along_tour(evened, view, df / 2, closed, roundness, rng, 0.5 / sample.size)
 
 
 def along_tour(
@@ -67,7 +85,11 @@ def along_tour(
     clutter_share: float = em.FIRST_CLUTTER,
 ) -> Fit:
     # Few rows cannot spare any detail to averaging.
-    n_centres = len(sample) if len(sample) <= 2 * _TOUR_CENTRES else min(8 + round(2 * df), _TOUR_CENTRES)
+    n_centres = (
+        len(sample)
+        if len(sample) <= 2 * _TOUR_CENTRES
+        else min(8 + round(2 * df), _TOUR_CENTRES * (1 if df <= _TOUR_CENTRES else 3))
+    )
     seen = sample.points @ view
     route = tour(centres_of(seen, sample.weights, n_centres, rng)[0], closed, rng)
     skeleton = em.smoothed(sample, _to_pins(sample, places(route, seen)), df, closed)
@@ -88,12 +110,6 @@ def graph_start(sample: Sample, view: Array, closed: bool, roundness: float) -> 
         return None
     df = float(round(min(slenderness / 6, sample.size / 8)))
     return at_places(sample, _to_pins(sample, route.arc[joins] / route.length), max(df, 6.0), closed, roundness, view)
-
-
-def crowded_rows(sample: Sample) -> Array:
-    """A mask without the rows that have far fewer neighbours than most."""
-    density = _density(whitening_view(sample).T @ sample.columns, sample.shares)
-    return density > 0.45 * weighted_quantiles(density, sample.weights, (0.75,))[0]
 
 
 def whitening_view(sample: Sample) -> Array:
