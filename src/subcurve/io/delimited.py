@@ -2,12 +2,14 @@
 
 import csv
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import chardet
 import numpy as np
@@ -23,19 +25,27 @@ from subcurve.io.messages import TableError, quoted
 
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
 _NAME_IT = "name the encoding with --encoding, such as cp1252, cp1250 or shift_jis."
-_SAMPLE_CHARACTERS, _MAX_LINE_CHARACTERS = 2**20, 2**24
+_BLOCK, _MAX_LINE_BYTES = 2**20, 2**24
+_WORDS = re.compile(rb"[^\x01-\x1f,-9;]{2,}|[\x80-\xff]")
+_PADDING = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
 def read_delimited(
     file: BinaryIO, form: NumberFormat, delimiter: str | None, header: int | None, encoding: str | None, transpose: bool
 ) -> Frame:
-    lines, notes = _decode(file.read(), encoding)
-    if hint := re.fullmatch(r'"?sep=([,;|\t])"?', lines[0]):
-        delimiter = delimiter or hint[1]
+    data, notes = _to_utf8(file.read(), encoding)
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+    if not (size := len(data) - len(tail := data[-_BLOCK:]) + len(tail.rstrip(b"\n\x1a"))) or data.isspace():
+        raise TableError("The input is empty.")
+    check_limit(data.count(b"\n") if size > MAX_ROWS else 0, MAX_ROWS, "lines")
+    lines = _cut_after("\n", data, size)
+    check_limit(pc.max(pc.binary_length(lines)).as_py(), _MAX_LINE_BYTES, "bytes in one line")
+    if hint := re.match(rb'"?sep=([,;|\t])"?\n', data):
+        delimiter = delimiter or hint[1].decode()
     last = _choose_delimiter(lines[-5:], delimiter)
     delimiter, width = _choose_delimiter(lines[max(0, (header or 0) - 1) :][:HEAD_LINES], delimiter)
-    check_limit(len(lines) * width, MAX_CELLS, "cells")
-    grid, strays = _split(lines, delimiter, width)
+    check_limit(max(len(lines) * width, data.count(delimiter.encode()) if size > MAX_CELLS else 0), MAX_CELLS, "cells")
+    grid, strays = _split(data, lines, delimiter, width)
     try:
         frame = cut_table(grid, width, form, header, transpose, delimiter == ";")
         if header is None and last[0] not in (delimiter, " ") and _last_header(lines, *last):  # not just a footer
@@ -51,32 +61,45 @@ def read_delimited(
     raise TableError(f"A quote opened on line {strays[0]} takes in the rows below it. Close or remove it.")
 
 
-def _decode(data: bytes, given: str | None) -> tuple[list[str], list[str]]:
-    """Return the lines, and a note that lets the user check a code page, since a few letters are little to go by."""
-    encoding = given or chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8"
+def _to_utf8(data: bytes, given: str | None) -> tuple[bytes, list[str]]:
+    # Digits and separators would drown the few letters that tell code pages apart, so the detector sees only words.
+    first = 0 if (is_ascii := data.isascii()) else int(np.argmin(np.frombuffer(data, np.uint8) < 128))
+    words = dict.fromkeys(_WORDS.findall(data, max(0, first - 1000), first + 2**17))
+    if (encoding := given or chardet.detect(b" ".join(words))["encoding"]) in ("ascii", "utf-8") and is_ascii:
+        return data, []
     try:
-        text = data.decode(encoding).removeprefix("\ufeff").rstrip("\r\n\x1a")
+        data = (text := data.decode(encoding or "").removeprefix("\ufeff")).encode()
     except (LookupError, UnicodeError) as error:
-        raise TableError(f"The file is not text in {quoted(encoding)}. If it is a table, {_NAME_IT}") from error
-    if not text or text.isspace():
-        raise TableError("The input is empty.")
-    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-    check_limit(text.count("\n") + 1, MAX_ROWS, "lines")
-    check_limit(max(map(len, lines := text.split("\n"))), _MAX_LINE_CHARACTERS, "characters in one line")
-    if encoding.lower().startswith(("utf", "ascii")) or not (word := re.search(r"\w{0,20}[^\0-\x7f]+\w*", text)):
-        return lines, []
-    return lines, [f"Text was read as {quoted(encoding)}, giving {quoted(word[0], 30)}. If that is garbled, {_NAME_IT}"]
+        raise TableError(f"The file is not {quoted(encoding or 'plain')} text. If it is a table, {_NAME_IT}") from error
+    if given or re.match("utf-(8|16|32)", str(encoding).lower()):
+        return data, []
+    word = re.search(r"\w{0,20}[^\0-\x7f]+\w*|$", text[max(0, first - 20) :][:100])
+    guess = f"The encoding was guessed as {quoted(encoding)}, giving {quoted(word and word[0], 30)}."
+    warnings.warn(f"{guess} If that is garbled, {_NAME_IT}", UnicodeWarning, stacklevel=5)
+    return data, [f"Text was read as {quoted(encoding)}."]
 
 
-def _choose_delimiter(lines: list[str], given: str | None) -> tuple[str, int]:
+def _cut_after(marks: str, data: bytes, size: int) -> pa.Array:
+    """The text in pieces that each end with one of `marks`, without a copy."""
+    codes, ends = np.frombuffer(data, np.uint8, size), [np.array([0])]
+    for start in range(0, size, _BLOCK):
+        found = reduce(np.logical_or, (codes[start : start + _BLOCK] == ord(mark) for mark in marks))
+        ends.append(np.flatnonzero(found) + (start + 1))
+    offsets = np.concatenate([*ends, [size]])
+    return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
+
+
+def _choose_delimiter(lines: pa.Array, given: str | None) -> tuple[str, int]:
     """Return the delimiter and the number of columns that turn the most text into numbers."""
     if given is not None:
         given = _NAMED.get(given, given)
         if len(given) != 1 or not given.isascii() or given in '"\r\n\0':
             raise TableError(f"--delimiter takes one character, 'tab' or 'space', not {quoted(given)}.")
-    lines = lines[: max(12, int(np.searchsorted(np.cumsum([len(line) for line in lines]), _SAMPLE_CHARACTERS)))]
+    lines = lines[: max(12, int(np.searchsorted(np.cumsum(pc.binary_length(lines)), _BLOCK)))]
     digits: Counter[tuple[str, int]] = Counter()
-    for delimiter in given or [mark for mark in "\t;,| " if mark == " " or any(mark in line for line in lines)]:
+    for delimiter in given or [
+        mark for mark in "\t;,| " if mark == " " or pc.any(pc.match_substring(lines, mark)).as_py()
+    ]:
         for _, cells, _ in _records(lines, delimiter):
             check_limit(width := len(cells), MAX_COLUMNS, "columns")
             sample = [cells[i].strip() for i in spread(width, 10)]
@@ -87,34 +110,31 @@ def _choose_delimiter(lines: list[str], given: str | None) -> tuple[str, int]:
     return max(digits, key=digits.__getitem__, default=(given or ",", 1))
 
 
-def _split(lines: list[str], delimiter: str, width: int) -> tuple[Grid, list[int]]:
+def _split(data: bytes, lines: pa.Array, delimiter: str, width: int) -> tuple[Grid, list[int]]:
     """Return the cells, and the lines that open a quote by mistake."""
-    step = 1 + 2**18 // width  # In batches, so that few cells are Python objects at a time.
-    firsts: Any = np.arange(len(lines)) + 1
-    strays: list[int] = []
-    check_limit(sum(line.count(delimiter) for line in lines if len(line) * len(lines) > MAX_CELLS), MAX_CELLS, "cells")
-    batches = (pa.array(lines[start : start + step], pa.large_string()) for start in range(0, len(lines), step))
-    with_quotes = pa.array([line for line in lines if '"' in line], pa.large_string())
-    plain = '^(?:(?:"[^"{0}]*"|[^"{0}]*)(?:{0}|$))*$'.format(f"\\x{ord(delimiter):02x}")
-    if is_plain := delimiter != " " and pc.all(pc.match_substring_regex(with_quotes, plain), min_count=0).as_py():
-        # No quote hides a delimiter or a line break, so Arrow can split, which is several times faster.
-        parts = [pc.split_pattern(batch, delimiter) for batch in batches]
-    else:
-        parts, firsts, records = [], [], _records(lines, delimiter)
-        while batch := list(islice(records, step)):
-            parts.append(pa.array([cells for _, cells, _ in batch], pa.list_(pa.large_string())))
-            firsts += [line for line, _, _ in batch]
-            strays += [line for line, _, is_stray in batch if is_stray]
+    bounds = np.frombuffer(lines.buffers()[1], np.int64)
+    suspects = lines[: np.searchsorted(bounds, data.rfind(b'"'), "right")]
+    plain = '^(?:(?:"[^"{0}]*"|[^"{0}]*)(?:{0}|\n?$))*$'.format(f"\\x{ord(delimiter):02x}")
+    if delimiter != " " and pc.all(pc.match_substring_regex(suspects, plain), min_count=0).as_py():
+        # No quote hides a delimiter or a line break, so no cell need become a Python object.
+        cells = _cut_after(f"{delimiter}\n", data, bounds[-1])
+        starts = np.append(np.searchsorted(np.frombuffer(cells.buffers()[1], np.int64), bounds[:-1]), len(cells))
+        trim, padding = (pc.ascii_trim, _PADDING[:10]) if data.isascii() else (pc.utf8_trim, _PADDING)
+        return Grid(trim(cells, f'{delimiter}"{padding}'), starts, np.arange(len(lines)) + 1), []
+    parts, firsts, strays, records = [], [], [], _records(lines, delimiter)
+    while batch := list(islice(records, 1 + 2**18 // width)):
+        parts.append(pa.array([cells for _, cells, _ in batch], pa.list_(pa.large_string())))
+        firsts += [line for line, _, _ in batch]
+        strays += [line for line, _, is_stray in batch if is_stray]
     starts = np.cumsum(np.concatenate([[0], *(part.value_lengths() for part in parts)]))
-    cells = (parts.pop(0).values for _ in range(len(parts)))
-    parts = [pc.utf8_trim_whitespace(pc.ascii_trim(c, '"') if is_plain and len(with_quotes) else c) for c in cells]
-    return Grid(pa.concat_arrays(parts), starts, np.asarray(firsts)), strays
+    parts = [pc.utf8_trim(parts.pop(0).values, _PADDING) for _ in range(len(parts))]
+    return Grid(pa.concat_arrays(parts), starts, np.array(firsts)), strays
 
 
-def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str], bool]]:
+def _records(text: pa.Array, delimiter: str) -> Iterator[tuple[int, list[str], bool]]:
     """Yield each record's first line, its cells, and whether it has a stray quote and so was split regardless."""
-    if delimiter == " ":
-        lines = [line.replace("\t", " ").strip(" ") for line in lines]
+    lines = pc.ascii_rtrim(text, "\n").to_pylist()
+    lines = [line.replace("\t", " ").strip(" ") for line in lines] if delimiter == " " else lines
     start = 0
     while (first := start) < len(lines):
         rest = (lines[index] + "\n" for index in range(first, len(lines)))
@@ -142,7 +162,7 @@ def _swallows_rows(lines: list[str], cells: list[str], delimiter: str) -> bool:
     return any(2 * _count_numbers(row) > _count_numbers(cells) for row in rows)
 
 
-def _last_header(lines: list[str], delimiter: str, width: int) -> int | None:
+def _last_header(lines: pa.Array, delimiter: str, width: int) -> int | None:
     """The line of words that heads the last run of equally wide lines, unless that is the first line."""
     run: list[tuple[int, list[str]]] = []
     last = 0

@@ -1,6 +1,7 @@
 """What every format's reader hands over, before any column has been given a role."""
 
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from subcurve.io.cells import NumberFormat, spelled
 from subcurve.io.messages import quoted
 
 LABEL = "Carried as ids"
+_TILE = 2**14  # cells parsed at a time, so that their lines stay in the cache
 
 
 @dataclass
@@ -32,13 +34,13 @@ class Frame:
 
     def parsed(self) -> "Frame":
         """Fill in the numbers that are written as text."""
-        self.marks = np.zeros(self.places.shape, np.int8)
-        step = max(1, 2**16 // max(1, len(self.lines)))
-        for start in range(0, len(self.names), step):
-            strip = np.s_[:, start : start + step]
-            if (is_text := self.places[strip] >= 0).any():
-                cells = self.text.take(self.places[strip][is_text])
-                self.values[strip][is_text], self.marks[strip][is_text] = self.number_format.parse(cells)
+        self.marks = np.zeros(self.places.shape, np.int8, order="F")
+        step = max(1, _TILE // max(1, len(self.lines)))
+        for row, column in product(range(0, len(self.lines), _TILE), range(0, len(self.names), step)):
+            tile = np.s_[row : row + _TILE, column : column + step]
+            if (is_text := self.places[tile] >= 0).any():
+                cells = self.text.take(self.places[tile][is_text])
+                self.values[tile][is_text], self.marks[tile][is_text] = self.number_format.parse(cells)
         return self
 
     def numbers(self, column: int) -> np.ndarray:

@@ -59,8 +59,8 @@ def cut_table(
     if (gaps := np.flatnonzero(np.diff(rows) > 1)).size:
         notes.append(f"Empty lines and comments are not rows; the first gap follows line {grid.lines[rows[gaps[0]]]}.")
 
-    places: Any = grid.starts[rows, None].astype(np.int32) + np.arange(width, dtype=np.int32)
-    values = np.full(places.shape, np.nan) if grid.numbers is None else grid.numbers[places]
+    places: Any = np.add(grid.starts[rows, None], np.arange(width), dtype=np.int32, order="F")
+    values = np.full(places.shape, np.nan, order="F") if grid.numbers is None else grid.numbers[places]
     if number_format.decimal is None:
         sample = [grid.text.take(places[:HEAD_LINES, column]).to_pylist() for column in spread(width)]
         columns = [cells for column, cells in zip(spread(width), sample, strict=True) if column in layout.numeric]

@@ -62,9 +62,9 @@ class Table:
 
     Attributes
     ----------
-    values : float array or CSR matrix, (complete rows, features)
+    values : float array or CSR matrix, (rows, features), with NaN for a missing cell
     feature_names : the names of the columns of `values`
-    complete : for each data row of the file, whether it has every feature and so is in `values`
+    complete : for each data row of the file, whether it has enough cells to be in `values`
     ids : columns of text to carry to the output, with an entry for every data row
     kept : the columns named in `keep`, with an entry for each row of `values`; floats with NaN for a
         missing value, strings, datetime64, timedelta64, or an ordered pandas Categorical
@@ -124,10 +124,9 @@ def assign_roles(frame: Frame, request: Request) -> Table:
         raise TableError(" ".join(["No column is left to use as a feature.", *notes]))
 
     if frame.marks is not None:
-        for index in np.compress(_faults(values, frame.marks).any(axis=0)[chosen], chosen):
+        for index in np.compress((frame.marks.any(axis=0) | np.isinf(values).any(axis=0))[chosen], chosen):
             _check_numbers(frame, index, names[index])
-        values = np.ascontiguousarray(values.take(chosen, axis=1))
-    elif chosen != list(range(chosen[0], chosen[0] + len(chosen))):
+    if chosen != list(range(chosen[0], chosen[0] + len(chosen))):
         values = values[:, chosen]
     elif len(chosen) < width:
         values = values[:, chosen[0] : chosen[-1] + 1]  # a view, so a memory map stays one
@@ -215,16 +214,11 @@ def _kept(frame: Frame, index: int, name: str, may_be_text: bool) -> Any:
     return frame.numbers(index).astype(float)
 
 
-def _faults(values: np.ndarray, marks: np.ndarray) -> Any:
-    """The cells that are odd or infinite, or have a percent sign that others of their column lack."""
-    has_bare = ((marks == 0) & (values != 0) & ~np.isnan(values)).any(axis=0)
-    return (marks == ODD) | np.isinf(values) | ((marks == PERCENT) & has_bare)
-
-
 def _check_numbers(frame: Frame, index: int, name: str) -> None:
-    """Report a column's first cell that is not a finite number."""
-    marks = frame.marks[:, index]
-    if not len(rows := np.flatnonzero(_faults(frame.values[:, index], marks))):
+    """Report a column's first cell that is not a finite number, or has a percent sign that others lack."""
+    marks, values = frame.marks[:, index], frame.values[:, index]
+    has_bare = ((marks == 0) & (np.abs(values) > 0)).any()
+    if not len(rows := np.flatnonzero((marks == ODD) | np.isinf(values) | ((marks == PERCENT) & has_bare))):
         return
     cell = frame.cells(index)[rows[0]]
     more = f" ({counted(len(rows), 'such cell')} in the column)" if len(rows) > 1 else ""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +31,7 @@ def read_table(
     id_column: str | Sequence[str] | None = None,
     transpose: bool = False,
     missing: Sequence[str] = (),
+    blanks: str = "missing",
     decimal: str | None = None,
     delimiter: str | None = None,
     header: int | None = None,
@@ -50,6 +51,7 @@ def read_table(
     id_column : one or more columns to carry as text although they look like features
     transpose : the file has a column for each sample
     missing : further spellings of a missing value, such as "-999"
+    blanks : a feature with no value is "missing" (NaN) or "zero", or else "drop" its row
     decimal : "." or ","
     delimiter : one character, "tab", or "space" for any run of spaces and tabs
     header : the line with the column names, counted from 1, or 0 if there is none
@@ -65,6 +67,8 @@ def read_table(
     """
     if decimal not in (None, ".", ","):
         raise TableError(f"--decimal takes a point or a comma, not {quoted(decimal)}.")
+    if blanks not in ("missing", "zero", "drop"):
+        raise TableError(f"--blanks takes missing, zero or drop, not {quoted(blanks)}.")
     path, form = os.fspath(source), NumberFormat(decimal, _as_tuple(missing))
     ignore, keep, include, carry = map(_as_tuple, (ignore, keep, include, id_column or ()))
     request = Request(ignore, None if columns is None else _as_tuple(columns), keep, include, carry, wanted_by or {})
@@ -72,10 +76,7 @@ def read_table(
     frame = load(path, form, transpose, **options)
     if not len(frame.lines) or not frame.names:
         raise TableError("The table has no data rows.")
-    if isinstance(frame.values, np.ndarray):
-        frame.values = form.blank_codes(frame.values)
-    else:
-        frame.values.data = form.blank_codes(frame.values.data)
+    frame.values = _map_cells(form.blank_codes, frame.values)
     if transpose and frame.places is not None:
         frame, request = transpose_frame(frame, request)
     table = assign_roles(frame, request)
@@ -83,15 +84,22 @@ def read_table(
         frame.notes.append(f"Skipped {frame.locate(-1)}: it is the sum of the others.")
         ids, kept = ({name: column[:-1] for name, column in part.items()} for part in (table.ids, table.kept))
         table = replace(table, values=table.values[:-1], ids=ids, kept=kept)
-    complete, missing_notes = _find_complete(frame, table)
+    complete, missing_notes = _find_complete(frame, table, blanks)
     notes = (*_describe_rows(table, transpose), *missing_notes, *table.notes, *frame.notes)
     values = table.values if complete.all() else table.values[complete]
+    values = _map_cells(np.nan_to_num, values) if missing_notes and blanks == "zero" else values
     kept = {name: column[complete] for name, column in table.kept.items()}
     return replace(table, values=values, complete=complete, kept=kept, notes=notes, source=path)
 
 
 def _as_tuple(names: Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
+def _map_cells(change: Callable[[Any], Any], values: Any) -> Any:
+    if isinstance(values, np.ndarray):
+        return change(values)
+    return type(values)((change(values.data), values.indices, values.indptr), values.shape)
 
 
 def _describe_rows(table: Table, transposed: bool) -> list[str]:
@@ -114,16 +122,16 @@ def _ends_in_sums(values: np.ndarray) -> bool:
     return len(values) >= 5 and len(telling) >= 2 and all(sums)
 
 
-def _find_complete(frame: Frame, table: Table) -> tuple[np.ndarray, list[str]]:
-    """Return the mask of rows without missing values, and a note on the others."""
+def _find_complete(frame: Frame, table: Table, blanks: str) -> tuple[np.ndarray, list[str]]:
+    """Return the mask of rows with enough cells, and notes on the missing ones."""
     height, width = table.values.shape
-    complete, gaps = np.ones(height, bool), np.zeros(width, int)
+    in_row, gaps = np.zeros(height, np.int32), np.zeros(width, int)
     step = max(1, 2**22 // width) if isinstance(table.values, np.ndarray) else height
     for start in range(0, height, step):  # in blocks, since a memory map may be larger than memory
         block = table.values[start : start + step]
         if np.isfinite(block if isinstance(block, np.ndarray) else block.data).all():
             continue
-        stored = sparse.coo_array(block)
+        stored = sparse.coo_array(np.where(np.isfinite(block), 0, block) if isinstance(block, np.ndarray) else block)
         rows, columns, cells = (part[~np.isfinite(stored.data)] for part in (*stored.coords, stored.data))
         if (infinite := np.flatnonzero(np.isinf(cells))).size:
             row, name = start + rows[infinite[0]], table.feature_names[columns[infinite[0]]]
@@ -131,15 +139,15 @@ def _find_complete(frame: Frame, table: Table) -> tuple[np.ndarray, list[str]]:
                 f"At {frame.locate(row)}, column {quoted(name)}: the value is infinite. Correct it, "
                 f"make it NaN if it means no value, or use --ignore {quoted(name)}."
             )
-        complete[start + rows] = False
+        in_row[start : start + step] = np.bincount(rows, minlength=block.shape[0])
         gaps += np.bincount(columns, minlength=width)
-    if complete.all():
-        return complete, []
+    complete = in_row < {"missing": width, "zero": np.inf, "drop": 1}[blanks]
     worst = [index for index in np.argsort(-gaps, kind="stable")[:3] if gaps[index]]
     where = ", ".join(f"{gaps[index]:,} in {quoted(table.feature_names[index])}" for index in worst)
     if not complete.any():
         raise TableError(f"Every row has a missing value ({where}). Leave out such columns with --ignore.")
-    return complete, [
-        f"No position for {counted(int((~complete).sum()), 'row')} with missing values, from "
-        f"{frame.locate(int(complete.argmin()))}. Most gaps: {where}."
-    ]
+    how = "zero" if blanks == "zero" else "unknown (--blanks zero if they mean none)"
+    notes = [f"Took {counted(gaps.sum(), 'missing cell')} as {how}. Most gaps: {where}."] if worst else []
+    if lost := int((~complete).sum()):
+        notes.append(f"Left out {counted(lost, 'row')} for missing cells, from {frame.locate(int(complete.argmin()))}.")
+    return complete, notes
