@@ -1,6 +1,6 @@
 """`python -m subcurve` is the `subcurve` command."""
 
-from subcurve.cli import main
+from subcurve.cli import as_process
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(as_process())

@@ -1,5 +1,6 @@
 """The `subcurve` command. Each subcommand is a module with a `run(args)`, imported only when it is asked for."""
 
+import gc
 import os
 from collections.abc import Sequence
 from importlib import import_module
@@ -25,6 +26,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             say(f"subcurve: error: {_explain(error)}")
             return 1
     return 0
+
+
+def as_process() -> int:
+    """`main` for a process that ends with it. The libraries' many objects are not worth searching for garbage."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def _explain(error: Exception) -> str:

@@ -3,18 +3,19 @@
 from argparse import Namespace
 
 from subcurve.cli.console import inform
-from subcurve.cli.files import check_outputs, read_input
+from subcurve.cli.files import check_outputs
+from subcurve.cli.inputs import read_input
 from subcurve.diagnostics import COMPARISON_NOTE, compare
 from subcurve.io.atomic import open_output
 
 
 def run(args: Namespace) -> None:
     check_outputs({"-o": args.output}, args.table)
-    table = read_input(args, keep=[] if args.groups is None else [args.groups], wanted_by={args.groups: "--groups"})
+    table = read_input(args, whole_rows=True)  # The simpler methods take no missing cells.
     inform(args, table.summary())
     scores = compare(
         table.values,
-        standardize=args.standardize,
+        standardize=bool(args.standardize),
         closed=args.closed,
         random_state=args.seed,
         groups=table.kept.get(args.groups),

@@ -11,7 +11,6 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from scipy.spatial import KDTree
-from scipy.stats import rankdata
 from tqdm import tqdm
 
 from subcurve.arrays import Array
@@ -22,6 +21,7 @@ from subcurve.estimators.curves import PrincipalCurve, SubspaceCurve
 from subcurve.estimators.fitted_curve import FittedCurve
 from subcurve.io.atomic import atomic_write
 from subcurve.io.messages import counted, quoted
+from subcurve.ranks import agreement
 
 _TRAINING_ROWS, _VALIDATION_ROWS, _TEST_ROWS = 50, 500, 500
 _PLAIN_DFS = (3, 4, 5, 6, 8, 10, 13, 16, 20)
@@ -72,7 +72,7 @@ def run(args: Namespace) -> None:
         for method, fit in _METHODS.items():
             model = fit(training, validation.X)
             curve = model.inverse_transform(np.linspace(0, model.length_, 1000))
-            order = order_agreement(model.transform(test.X)[:, 0], test.position, test.closed)
+            order = agreement(model.transform(test.X)[:, 0], test.position, test.closed)
             scores.setdefault((name, method), []).append((order, curve_error(curve, true_curve)))
             if draw == 0:
                 _draw(next(panels), training, curve, f"{name.capitalize()}: {method}")
@@ -82,14 +82,6 @@ def run(args: Namespace) -> None:
         figure.savefig(file, format=image_format, dpi=100)
     print(_as_table(scores), _LEGEND.format(draws=counted(args.draws, "draw")), sep="\n", flush=True)
     inform(args, f"\nThe first draw is pictured in {quoted(args.output, 300)}.")
-
-
-def order_agreement(position: Array, truth: Array, closed: bool) -> float:
-    """Spearman's correlation in either direction, or its counterpart on a loop, which has no fixed origin."""
-    ours, theirs = rankdata(position) / len(position), rankdata(truth) / len(truth)
-    if closed:
-        return max(float(abs(np.exp(2j * np.pi * (ours + sign * theirs)).mean())) for sign in (1, -1))
-    return float(abs(np.corrcoef(ours, theirs)[0, 1]))
 
 
 def curve_error(fitted: Array, true: Array) -> float:

@@ -1,31 +1,15 @@
-"""Read the table that the options describe, and check the outputs before any work is done."""
+"""Check the outputs before any work is done."""
 
 import os
 import sys
-from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
-
-import pyarrow as pa
 
 from subcurve.io.atomic import inherited_descriptor, refuse_overwrite
 from subcurve.io.messages import quoted
-from subcurve.io.tables import Table, read_table
-
-_AS_GIVEN = (
-    *("ignore", "columns", "include", "id_column", "transpose", "missing"),
-    *("decimal", "delimiter", "header", "encoding", "sheet", "use_rep"),
-)
 
 
-def read_input(args: Namespace, **overrides: Any) -> Table:
-    table = read_table(args.table, **({name: getattr(args, name) for name in _AS_GIVEN} | overrides))
-    pa.default_memory_pool().release_unused()  # Arrow would keep it from the fit.
-    return table
-
-
-def check_outputs(outputs: Mapping[str, str | None], *inputs: str) -> None:
+def check_outputs(outputs: Mapping[str, str | None], *inputs: str | None) -> None:
     """`outputs` maps options to paths. None is an option left out, except that the first is then standard output."""
     owners: dict[object, str] = {}
     if next(iter(outputs.values())) is None:

@@ -37,21 +37,21 @@ def build_parser() -> argparse.ArgumentParser:
 
     add_command(
         "fit",
-        "find the curve in a table and write each row's position as CSV",
+        "find the curve or tree in a table and write each row's position as CSV",
         "TABLE ",
-        *(_table, _output, _placing, _shape, _fit, _direction, _reading),
+        *(_table, _output, _placing, _shape, _fit, _known, _direction, _reading),
     )
     add_command(
         "project",
         "place the rows of a table on a saved model",
         "MODEL TABLE ",
-        *(_model, _table, _output, _placing, _reading),
+        *(_model, _table, _output, _placing, _known, _reading),
     )
     add_command(
         "compare",
         "score the curve and simpler methods on the same held-out rows",
         "TABLE ",
-        *(_table, _output, _shape, _reading),
+        *(_table, _output, _comparing, _reading),
     )
     add_command("demo", "rerun Chang and Kustra's two simulations and draw the result", "", _demo)
     return parser
@@ -82,10 +82,30 @@ def _placing(parser: argparse.ArgumentParser) -> None:
 
 
 def _shape(parser: argparse.ArgumentParser) -> None:
-    topology = parser.add_mutually_exclusive_group().add_argument
-    topology("--closed", action="store_const", const=True, default="auto", help="the curve is a loop")
-    topology("--open", action="store_const", const=False, default="auto", dest="closed", help="the curve has two ends")
-    parser.add_argument("--standardize", action="store_true", help="scale each column first; use it if units differ")
+    _ends(parser).add_argument("--tree", action="store_true", help="fit a tree, even if the rows do not seem to branch")
+    parser.add_argument("--tips", metavar="N", type=_count(2), help="fit a tree with this many ends: 3 for a Y")
+    _scaling(parser, "scale each column to unit variance, or keep its units; by default the fit chooses a scaling")
+    _holding_out(parser)
+
+
+def _comparing(parser: argparse.ArgumentParser) -> None:
+    _ends(parser)
+    _scaling(parser, "scale each column to unit variance, or keep its units (the default)")
+    _holding_out(parser)
+
+
+def _ends(parser: argparse.ArgumentParser) -> Any:
+    add = (shapes := parser.add_mutually_exclusive_group()).add_argument
+    add("--closed", action="store_const", const=True, default="auto", help="the curve is a loop")
+    add("--open", action="store_const", const=False, default="auto", dest="closed", help="the curve has two ends")
+    return shapes
+
+
+def _scaling(parser: argparse.ArgumentParser, text: str) -> None:
+    parser.add_argument("--standardize", action=argparse.BooleanOptionalAction, help=text)
+
+
+def _holding_out(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--groups", metavar="COLUMN", help="labels, such as donors, whose rows are held out together")
     _seed(parser)
 
@@ -99,6 +119,8 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--save", metavar="MODEL", help="save the model for `subcurve project`")
     add("--report", metavar="FILE", help="write one HTML page with the verdict and figures")
     add("--colour", "--color", metavar="COLUMN", help="colour the report's points by this column")
+    add("--associations", metavar="FILE", help="write a CSV that tests which columns change with position")
+    add("--curve-out", metavar="FILE", help="write a CSV of points along the fit, with tangent, curvature and width")
 
     group = parser.add_argument_group("fitting", "The fit chooses what you leave out, or from a list such as 5,8,12.")
     add = group.add_argument
@@ -112,11 +134,26 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--plain", action="store_true", help="a principal curve through all columns, with no subspace")
     add("--weights", metavar="COLUMN", help="how much each row counts")
 
+    add = parser.add_argument_group("known times").add_argument
+    add("--time", metavar="COLUMN", help="rough times, as numbers or dates, for some or all rows; they shape the fit")
+    add("--period", metavar="LENGTH", help="the times repeat, so fit a loop: 24, or for dates 24h or 365.25days")
+
+
+def _known(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("batches, covariates and errors").add_argument
+    add("--batch", metavar="COLUMN", help="labels, such as donors, that each shift their rows")
+    add("--covariate", metavar="COLUMN", action="append", default=[], help="numbers whose effect to remove; repeatable")
+    add(
+        "--errors",
+        metavar="SOURCE",
+        help="each cell's standard error: a file with the same columns, or a pattern such as {}_err for columns here",
+    )
+
 
 def _direction(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("direction and ends", _ROWS_HELP).add_argument
     add("--orient", metavar="COLUMN", help="positions rise with this column, of numbers or dates")
-    add("--start", metavar="ROWS", type=_rows, help="positions begin near these rows; the shape stays the same")
+    add("--start", metavar="ROWS", type=_rows, help="positions begin near these rows, or a tree's root is there")
     add("--reverse", action="store_true", help="run the other way")
     add("--pin-start", metavar="ROWS", type=_rows, help="the curve must start at the mean of these rows")
     add("--pin-end", metavar="ROWS", type=_rows, help="the curve must end at the mean of these rows")
@@ -132,6 +169,12 @@ def _reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("file format", "Needed only where the file is ambiguous.").add_argument
     add("--transpose", action="store_true", help="the file has a column for each sample")
     add("--missing", metavar="TEXT", action="append", default=[], help="a further code for no value, such as -999")
+    add(
+        "--blanks",
+        choices=("missing", "zero", "drop"),
+        default="missing",
+        help="a cell with no value is unknown (the default), or is zero, or its row is dropped",
+    )
     add("--decimal", metavar="MARK", help="the decimal mark: . or ,")
     add("--delimiter", metavar="MARK", help="one character, tab or space")
     add("--header", metavar="LINE", type=_count(0), help="the line with the column names, or 0 for none")

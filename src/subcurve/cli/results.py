@@ -5,21 +5,28 @@ from typing import Any
 
 from subcurve.arrays import Array
 from subcurve.cli.console import inform
-from subcurve.estimators.fitted_curve import FittedCurve
+from subcurve.estimators.fitted_skeleton import FittedSkeleton
+from subcurve.estimators.tree import SubspaceTree
 from subcurve.io.messages import counted
 from subcurve.io.output import write_results
 from subcurve.io.tables import Table
 
+_DIGITS = 6  # of a probability
 
-def place_rows(model: Any, table: Table, level: float | None) -> dict[str, Array]:
-    if not isinstance(model, FittedCurve):
-        if level is not None:
-            raise ValueError(f"--interval needs a model of one curve, and this is a {type(model).__name__}.")
-        return dict(zip(model.get_feature_names_out(), model.transform(table.values).T, strict=True))
-    projection = model.project(table.values)
+
+def place_rows(model: Any, table: Table, known: dict[str, Any], level: float | None) -> dict[str, Array]:
+    X = table.values
+    if not isinstance(model, FittedSkeleton):
+        return dict(zip(model.get_feature_names_out(), model.transform(X).T, strict=True))
+    projection = model.project(X, **known)
     results = {name: getattr(projection, name) for name in ("position", "distance", "outlier", "beyond_end")}
     if level is not None:
-        results["position_low"], results["position_high"] = model.position_interval(table.values, level).T
+        results["position_low"], results["position_high"] = model.position_interval(X, level, **known).T
+    results["membership"] = projection.membership.round(_DIGITS)
+    if isinstance(model, SubspaceTree):
+        results["branch"] = model.predict(X, **known)
+        shares = model.predict_proba(X, **known).round(_DIGITS)
+        results |= {f"lineage_{index}": column for index, column in enumerate(shares.T)}
     return results
 
 

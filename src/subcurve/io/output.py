@@ -24,7 +24,6 @@ def write_results(table: Table, results: Mapping[str, np.ndarray], destination: 
     with the name of a result is written as `input_NAME`. A closed pipe raises BrokenPipeError.
     """
     refuse_overwrite(destination, table.source)
-    to_terminal = destination is None and sys.stdout.isatty()
     names, taken = [], {*table.ids, *results}
     for name in table.ids:
         if name in results:
@@ -34,8 +33,13 @@ def write_results(table: Table, results: Mapping[str, np.ndarray], destination: 
         names.append(name)
     columns = [pa.array(column, pa.string()) for column in table.ids.values()]
     columns += [_spread(name, values, table.complete) for name, values in results.items()]
+    write_columns([*names, *results], columns, destination)
+
+
+def write_columns(names: list[str], columns: list[pa.Array], destination: StrPath | None) -> None:
+    to_terminal = destination is None and sys.stdout.isatty()
     with open_output(destination) as file:
-        _write([pa.array([name]) for name in (*names, *results)], file, to_terminal)
+        _write([pa.array([name]) for name in names], file, to_terminal)
         _write(columns, file, to_terminal)
 
 
@@ -52,11 +56,10 @@ def _write(columns: list[pa.Array], file: BinaryIO, to_terminal: bool) -> None:
 
 
 def _spread(name: str, values: np.ndarray, complete: np.ndarray) -> pa.Array:
-    values = np.asarray(values)
-    if values.shape != (complete.sum(),):
-        raise ValueError(f"{quoted(name)} has shape {values.shape}, not one value for each complete row.")
-    column = pa.array(values, mask=np.isnan(values) if values.dtype.kind == "f" else None)
-    return column.take(pa.array(np.cumsum(complete) - 1, mask=~complete))
+    if np.shape(values) != (complete.sum(),):
+        raise ValueError(f"{quoted(name)} has shape {np.shape(values)}, not one value for each complete row.")
+    column = pa.array(values, from_pandas=True)
+    return column if complete.all() else column.take(pa.array(np.cumsum(complete) - 1, mask=~complete))
 
 
 def _inert(text: pa.Array, to_terminal: bool) -> pa.Array:
