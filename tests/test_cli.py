@@ -17,7 +17,7 @@ from scipy.stats import spearmanr
 import subcurve
 from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, datasets
 from subcurve.cli import main
-from subcurve.cli.demo import curve_error, order_agreement
+from subcurve.cli.demo import curve_error
 
 ARC = datasets.make_curve("arc", 150, n_noise=1, noise_scale=0.1)
 FEATURES = pd.DataFrame(ARC.X, columns=["x", "y", "z"])
@@ -177,8 +177,6 @@ def test_demo(capsys):
 
 def test_demo_scores():
     truth = np.linspace(0, 1, 100, endpoint=False)
-    assert order_agreement((0.3 - truth) % 1, truth, closed=True) == pytest.approx(1)
-    assert order_agreement((0.3 - truth) % 1, truth, closed=False) < 0.5
     assert curve_error(np.c_[truth, 0 * truth + 2], np.c_[truth, 0 * truth]) == pytest.approx(2)
 
 

@@ -32,6 +32,7 @@ def one_column_hint(table: Table, position: Array, scaling: str) -> list[str]:
             return [
                 f"Position is nearly one column, {name} (rank correlation {strength:.3f}). If that is an age, "
                 f"depth or time rather than a measurement, use --ignore {name} or --time {name}."
-                + " If it only has larger units, use --standardize." * (index in suspects)
+                + " If it only has larger units, use --standardize."
+                * (index in suspects)
             ]
     return []

@@ -8,13 +8,25 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from subcurve.arrays import Array, dense
+from subcurve.arrays import Array
 from subcurve.cli.rows import batches_in, covariates_in
+from subcurve.diagnostics.tables import dense
 from subcurve.io.messages import TableError, counted, listed, quoted
 from subcurve.io.tables import Table, read_table
 
 _DIALECT = ("transpose", "missing", "decimal", "encoding")
-_AS_GIVEN = (*_DIALECT, "ignore", "columns", "include", "id_column", "blanks", "delimiter", "header", "sheet", "use_rep")
+_AS_GIVEN = (
+    *_DIALECT,
+    "ignore",
+    "columns",
+    "include",
+    "id_column",
+    "blanks",
+    "delimiter",
+    "header",
+    "sheet",
+    "use_rep",
+)
 _NAMING = ("weights", "groups", "orient", "colour", "start", "pin_start", "pin_end", "batch", "time")
 
 

@@ -39,7 +39,9 @@ def run(args: Namespace) -> None:
 def _check_known(args: Namespace, model: Any) -> None:
     batches, n_covariates = getattr(model, "batches_", None), getattr(model, "n_covariates_", 0)
     if batches is not None and args.batch is None:
-        raise ValueError(f"The model was fitted with batches ({listed(list(batches))}). Name their column with --batch.")
+        raise ValueError(
+            f"The model was fitted with batches ({listed(list(batches))}). Name their column with --batch."
+        )
     if batches is None and args.batch is not None:
         raise ValueError("The model was fitted without batches. Leave --batch out, or fit again with it.")
     if len(args.covariate) != n_covariates:

@@ -5,6 +5,7 @@ from typing import Any
 
 from subcurve.arrays import Array
 from subcurve.cli.console import inform
+from subcurve.estimators.fitted_curve import FittedCurve
 from subcurve.estimators.fitted_skeleton import FittedSkeleton
 from subcurve.estimators.tree import SubspaceTree
 from subcurve.io.messages import counted
@@ -23,6 +24,8 @@ def place_rows(model: Any, table: Table, known: dict[str, Any], level: float | N
     if level is not None:
         results["position_low"], results["position_high"] = model.position_interval(X, level, **known).T
     results["membership"] = projection.membership.round(_DIGITS)
+    if isinstance(model, FittedCurve) and model.n_dims_ == 2:
+        results["offset"] = projection.offset
     if isinstance(model, SubspaceTree):
         results["branch"] = model.predict(X, **known)
         shares = model.predict_proba(X, **known).round(_DIGITS)

@@ -37,7 +37,9 @@ def mean_of_rows(table: Table, choice: RowChoice | None, option: str) -> Array |
     rows = table.values[chosen_rows(table, choice, option)]
     mean = np.ma.masked_invalid(rows.toarray() if sparse.issparse(rows) else rows).mean(axis=0, dtype=float)
     if len(gaps := np.flatnonzero(np.ma.getmaskarray(mean))):
-        raise ValueError(f"{option}: those rows have no value in {quoted(table.feature_names[gaps[0]])}. Choose others.")
+        raise ValueError(
+            f"{option}: those rows have no value in {quoted(table.feature_names[gaps[0]])}. Choose others."
+        )
     return mean.data
 
 

@@ -40,8 +40,7 @@ def is_number(cell: str) -> bool:
 
 def infer_decimal(cells: Iterable[tuple[int, str]], points_may_group: bool) -> str | None:
     """Choose the decimal mark from (line, cell) pairs. None means that no cell tells."""
-    votes = {".": 0, ",": 0}
-    doubtful = None
+    votes, doubtful = {".": 0, ",": 0}, None
     for line, cell in cells:
         with_point, with_comma = bool(_WITH_POINT.fullmatch(cell)), bool(_WITH_COMMA.fullmatch(cell))
         if with_point != with_comma:

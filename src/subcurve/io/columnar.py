@@ -68,5 +68,5 @@ def _as_frame(table: pa.Table, schema: pa.Schema, form: NumberFormat) -> Frame:
             texts.append(pa.array(spelled(column), pa.large_string()))
         if index < len(ids) or str(name) in categories or kind.kind in "mM" or isinstance(kind, pd.PeriodDtype):
             frame.labels[index] = LABEL if index < len(ids) else _TYPED
-    frame.text = pa.concat_arrays(texts)
+    frame.text = pa.concat_arrays(texts).take
     return frame.parsed()

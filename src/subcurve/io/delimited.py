@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import islice
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import chardet
 import numpy as np
@@ -119,16 +119,20 @@ def _split(data: bytes, lines: pa.Array, delimiter: str, width: int) -> tuple[Gr
         # No quote hides a delimiter or a line break, so no cell need become a Python object.
         cells = _cut_after(f"{delimiter}\n", data, bounds[-1])
         starts = np.append(np.searchsorted(np.frombuffer(cells.buffers()[1], np.int64), bounds[:-1]), len(cells))
-        trim, padding = (pc.ascii_trim, _PADDING[:10]) if data.isascii() else (pc.utf8_trim, _PADDING)
-        return Grid(trim(cells, f'{delimiter}"{padding}'), starts, np.arange(len(lines)) + 1), []
-    parts, firsts, strays, records = [], [], [], _records(lines, delimiter)
+        padding = f'{delimiter}"{_PADDING}'
+        filled = pc.match_substring_regex(lines, "[^" + "".join(f"\\x{{{ord(c):x}}}" for c in padding) + "]")
+        return Grid(partial(_trimmed, cells, padding), starts, np.arange(len(lines)) + 1, filled), []
+    parts, facts, records = [], [], _records(lines, delimiter)
     while batch := list(islice(records, 1 + 2**18 // width)):
-        parts.append(pa.array([cells for _, cells, _ in batch], pa.list_(pa.large_string())))
-        firsts += [line for line, _, _ in batch]
-        strays += [line for line, _, is_stray in batch if is_stray]
-    starts = np.cumsum(np.concatenate([[0], *(part.value_lengths() for part in parts)]))
-    parts = [pc.utf8_trim(parts.pop(0).values, _PADDING) for _ in range(len(parts))]
-    return Grid(pa.concat_arrays(parts), starts, np.array(firsts)), strays
+        parts.append(pa.array([cell for _, row, _ in batch for cell in row], pa.large_string()))
+        facts.append(np.array([(line, len(row), any(map(str.strip, row)), stray) for line, row, stray in batch]))
+    firsts, widths, filled, is_stray = np.concatenate(facts).T
+    text = partial(_trimmed, pa.concat_arrays(parts), _PADDING)
+    return Grid(text, np.append(0, widths).cumsum(), firsts, filled), firsts[is_stray > 0].tolist()
+
+
+def _trimmed(cells: pa.Array, padding: str, places: Any) -> pa.Array:
+    return pc.utf8_trim(cells.take(places), padding)  # Trimming all cells at once would copy the file.
 
 
 def _records(text: pa.Array, delimiter: str) -> Iterator[tuple[int, list[str], bool]]:

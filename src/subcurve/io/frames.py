@@ -27,7 +27,7 @@ class Frame:
     number_format: NumberFormat = field(default_factory=NumberFormat)
     typed: dict[int, pd.Series] = field(default_factory=dict)  # columns that have a type in the file
     labels: dict[int, str] = field(default_factory=dict)  # why the file itself rules a column out as a feature
-    text: Any = None  # the cells that the file holds as text; this and the next two are None for a matrix
+    text: Any = None  # a function from places to the cells held as text; this and the next two are None for a matrix
     places: Any = None  # each cell's place in `text`, or -1 for a typed number
     marks: Any = None  # each cell's mark from `NumberFormat.parse`
     transposed_from: "Frame | None" = None
@@ -39,7 +39,7 @@ class Frame:
         for row, column in product(range(0, len(self.lines), _TILE), range(0, len(self.names), step)):
             tile = np.s_[row : row + _TILE, column : column + step]
             if (is_text := self.places[tile] >= 0).any():
-                cells = self.text.take(self.places[tile][is_text])
+                cells = self.text(self.places[tile][is_text])
                 self.values[tile][is_text], self.marks[tile][is_text] = self.number_format.parse(cells)
         return self
 
@@ -49,12 +49,10 @@ class Frame:
 
     def cells(self, column: int) -> np.ndarray:
         """A column as text, with "" where it is empty."""
-        if column in self.typed:
-            return spelled(self.typed[column])
-        if self.places is None:
-            return spelled(pd.Series(self.numbers(column)))
+        if column in self.typed or self.places is None:
+            return spelled(self.typed[column] if column in self.typed else pd.Series(self.numbers(column)))
         places = self.places[:, column]
-        cells = self.text.take(pa.array(places, mask=places < 0)).to_numpy(False, writable=True)
+        cells = self.text(pa.array(places, mask=places < 0)).to_numpy(False, writable=True)
         cells[places < 0] = spelled(pd.Series(self.values[places < 0, column]))
         return cells
 
@@ -67,9 +65,8 @@ class Frame:
 
 def unique_names(names: list[str]) -> list[str]:
     """Name the unnamed columns by position, and number the repeats as `a`, `a.1`, `a.2`."""
-    taken = set(names)
+    taken, result = set(names), []
     repeats: dict[str, int] = {}
-    result = []
     for index, given in enumerate(names):
         stem = name = given or ("id" if index == 0 and any(names) else f"column_{index + 1}")
         if stem in repeats or not given:

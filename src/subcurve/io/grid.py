@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from subcurve.io.cells import NumberFormat, infer_decimal, spelled
 from subcurve.io.frames import Frame
@@ -17,26 +16,22 @@ _TAIL_LINES, _SAMPLE_CELLS = 100, 200_000
 
 @dataclass(frozen=True)
 class Grid:
-    text: Any  # every cell without its padding, row after row, in one Arrow array
-    starts: np.ndarray  # where each row starts in `text`, and where the last one ends
+    text: Any  # a function from places, which count the cells row after row, to an Arrow array of those cells
+    starts: np.ndarray  # the place at which each row starts, and at which the last one ends
     lines: np.ndarray
+    filled: Any  # for each row, whether any cell holds something
     numbers: np.ndarray | None = None  # the typed numbers of a sheet, whose text is "", and NaN for other cells
 
     def record(self, row: int) -> Record:
-        span = slice(*self.starts[row : row + 2])
-        cells = self.text[span].to_numpy(False)
-        if self.numbers is not None:
-            cells = cells + spelled(pd.Series(self.numbers[span]))
+        cells = self.text(span := np.arange(*self.starts[row : row + 2])).to_numpy(False)
+        cells = cells if self.numbers is None else cells + spelled(pd.Series(self.numbers[span]))
         return Record(int(self.lines[row]), cells.tolist())
 
 
 def cut_table(
     grid: Grid, width: int, number_format: NumberFormat, header: int | None, transpose: bool, semicolons: bool = False
 ) -> Frame:
-    filled = pc.binary_length(grid.text).cast("bool").to_numpy(False)
-    filled = filled if grid.numbers is None else filled | ~np.isnan(grid.numbers)
-    rows = np.flatnonzero(np.logical_or.reduceat(filled, grid.starts[:-1]))
-    most = max(12, _SAMPLE_CELLS // width)
+    rows, most = np.flatnonzero(grid.filled), max(12, _SAMPLE_CELLS // width)
     head = rows[grid.lines[rows] >= (header or 0)][: min(most, HEAD_LINES)]
     if header and header not in grid.lines[head[:1]]:
         raise TableError(f"--header {header} is an empty line, or past the end of the file.")
@@ -62,7 +57,7 @@ def cut_table(
     places: Any = np.add(grid.starts[rows, None], np.arange(width), dtype=np.int32, order="F")
     values = np.full(places.shape, np.nan, order="F") if grid.numbers is None else grid.numbers[places]
     if number_format.decimal is None:
-        sample = [grid.text.take(places[:HEAD_LINES, column]).to_pylist() for column in spread(width)]
+        sample = [grid.text(places[:HEAD_LINES, column]).to_pylist() for column in spread(width)]
         columns = [cells for column, cells in zip(spread(width), sample, strict=True) if column in layout.numeric]
         # 1.234 above 987, in a file with the semicolons of a decimal-comma locale, may well be 1234.
         may_group = semicolons and any(len({"." in c for c in cells if c[-1:].isdigit()}) == 2 for cells in sample)
@@ -70,5 +65,6 @@ def cut_table(
         number_format = replace(number_format, decimal=infer_decimal(cells, may_group))
         if number_format.decimal == ",":
             notes.append("Commas were read as decimal marks (--decimal names the mark).")
-    places[~np.isnan(values)] = -1
+    if grid.numbers is not None:
+        places[~np.isnan(values)] = -1
     return Frame(names, values, grid.lines[rows], notes, "line", number_format, text=grid.text, places=places).parsed()

@@ -52,9 +52,7 @@ class Layout:
     """Judges a line by what it holds in the columns that are numbers in most lines."""
 
     def __init__(self, head: list[Record], width: int, number_format: NumberFormat) -> None:
-        self.head = head
-        self.width = width
-        self.is_missing = number_format.is_missing
+        self.head, self.width, self.is_missing = head, width, number_format.is_missing
         sampled = spread(width)
         self.rows = [row for row in head if len(row.cells) == width and any(is_number(row.cells[i]) for i in sampled)]
         self.numeric = [i for i in sampled if self._mostly_numbers(r.cells[i] for r in self.rows)]

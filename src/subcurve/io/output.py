@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from subcurve.io.atomic import StrPath, open_output, refuse_overwrite
-from subcurve.io.messages import printable, quoted
+from subcurve.io.atomic import StrPath, open_output
+from subcurve.io.frames import unique_names
+from subcurve.io.messages import printable
 from subcurve.io.tables import Table
 
 _FORMULA = r"^\s*[-=+@].|^[\t\r]"
@@ -23,24 +24,16 @@ def write_results(table: Table, results: Mapping[str, np.ndarray], destination: 
     Each result has an entry for each row of `table.values`; the other rows get empty cells. An id column
     with the name of a result is written as `input_NAME`. A closed pipe raises BrokenPipeError.
     """
-    refuse_overwrite(destination, table.source)
-    names, taken = [], {*table.ids, *results}
-    for name in table.ids:
-        if name in results:
-            while name in taken:
-                name = f"input_{name}"
-            taken.add(name)
-        names.append(name)
+    names = [f"input_{name}" if name in results else name for name in table.ids]
     columns = [pa.array(column, pa.string()) for column in table.ids.values()]
-    columns += [_spread(name, values, table.complete) for name, values in results.items()]
+    columns += [_spread(values, table.complete) for values in results.values()]
     write_columns([*names, *results], columns, destination)
 
 
 def write_columns(names: list[str], columns: list[pa.Array], destination: StrPath | None) -> None:
-    to_terminal = destination is None and sys.stdout.isatty()
     with open_output(destination) as file:
-        _write([pa.array([name]) for name in names], file, to_terminal)
-        _write(columns, file, to_terminal)
+        for part in ([pa.array([name]) for name in unique_names(names)], columns):
+            _write(part, file, to_terminal=destination is None and sys.stdout.isatty())
 
 
 def _write(columns: list[pa.Array], file: BinaryIO, to_terminal: bool) -> None:
@@ -55,10 +48,8 @@ def _write(columns: list[pa.Array], file: BinaryIO, to_terminal: bool) -> None:
         file.write(buffer.getvalue())
 
 
-def _spread(name: str, values: np.ndarray, complete: np.ndarray) -> pa.Array:
-    if np.shape(values) != (complete.sum(),):
-        raise ValueError(f"{quoted(name)} has shape {np.shape(values)}, not one value for each complete row.")
-    column = pa.array(values, from_pandas=True)
+def _spread(values: np.ndarray, complete: np.ndarray) -> pa.Array:
+    column = pa.array(values, from_pandas=True)  # NaN becomes an empty cell.
     return column if complete.all() else column.take(pa.array(np.cumsum(complete) - 1, mask=~complete))
 
 
@@ -66,8 +57,7 @@ def _inert(text: pa.Array, to_terminal: bool) -> pa.Array:
     """Put an apostrophe before what a spreadsheet would run as a formula."""
     if to_terminal:
         text = pa.array([printable(cell or "") for cell in text.to_pylist()], pa.string())
-    risky = pc.match_substring_regex(text, "(?s)" + _FORMULA)
-    if not pc.any(risky).as_py():
+    if not pc.any(risky := pc.match_substring_regex(text, "(?s)" + _FORMULA)).as_py():
         return text
     risky = pc.and_not(risky, pc.match_substring_regex(text, _HARMLESS))
     return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)

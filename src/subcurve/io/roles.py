@@ -47,8 +47,7 @@ class Request:
         return replace(self, **parts)
 
     def check(self, names: list[str]) -> None:
-        known = set(names)
-        options = ("--ignore", "--columns", "to keep", "--include", "--id")
+        known, options = set(names), ("--ignore", "--columns", "to keep", "--include", "--id")
         for option, wanted in zip(options, vars(self).values(), strict=False):
             if missing := [name for name in wanted or () if name not in known]:
                 raise not_found("column", missing, names, self.wanted_by.get(missing[0], option))
@@ -69,7 +68,6 @@ class Table:
     kept : the columns named in `keep`, with an entry for each row of `values`; floats with NaN for a
         missing value, strings, datetime64, timedelta64, or an ordered pandas Categorical
     notes : sentences, safe to print, on what was skipped, assumed or left out
-    source : the path that was read, or "-"
     """
 
     values: Any
@@ -78,14 +76,11 @@ class Table:
     ids: dict[str, np.ndarray]
     kept: dict[str, Any]
     notes: tuple[str, ...] = ()
-    source: str | None = None
 
     def summary(self) -> str:
         """Say which rows and columns were used, and why the others were not."""
-        used = (
-            f"Used {self.values.shape[0]:,} of {counted(len(self.complete), 'row')} and "
-            f"{counted(len(self.feature_names), 'feature')}: {listed(self.feature_names, 12)}."
-        )
+        rows, features = counted(len(self.complete), "row"), counted(len(self.feature_names), "feature")
+        used = f"Used {self.values.shape[0]:,} of {rows} and {features}: {listed(self.feature_names, 12)}."
         return "\n".join([used, *self.notes])
 
 
@@ -175,7 +170,7 @@ def _why_no_features(frame: Frame) -> dict[int, str]:
     has_odd = (frame.marks == ODD).any(axis=0)
     for index in np.flatnonzero(has_odd).tolist():
         reasons.pop(index, None)
-        if is_text(frame.text.take(frame.places[frame.marks[:, index] == ODD, index]), frame.values[:, index]):
+        if is_text(frame.text(frame.places[frame.marks[:, index] == ODD, index]), frame.values[:, index]):
             reasons[index] = _TEXT
         elif is_id_name(frame.names[index]):
             reasons[index] = LABEL
@@ -185,11 +180,11 @@ def _why_no_features(frame: Frame) -> dict[int, str]:
     return reasons | frame.labels
 
 
-def _zero_padded(text: pa.Array, places: np.ndarray) -> list[int]:
+def _zero_padded(text: Any, places: np.ndarray) -> list[int]:
     """The columns that hold codes such as 007, judged by their first rows."""
 
     def matches(places: np.ndarray, pattern: str) -> np.ndarray:
-        cells = text.take(pa.array(places.ravel(), mask=places.ravel() < 0)).fill_null("")
+        cells = text(pa.array(places.ravel(), mask=places.ravel() < 0)).fill_null("")
         return pc.match_substring_regex(cells, pattern).to_numpy(False).reshape(places.shape)
 
     digits = np.flatnonzero(matches(places[:5], "^[0-9]*$").all(axis=0))
@@ -205,7 +200,7 @@ def _kept(frame: Frame, index: int, name: str, may_be_text: bool) -> Any:
     if may_be_text:
         cells = pa.array(frame.cells(index), pa.large_string())
         values, marks = frame.number_format.parse(cells)
-        if (marks == ODD).any() or _zero_padded(cells, np.arange(len(cells))[:, None]):
+        if (marks == ODD).any() or _zero_padded(cells.take, np.arange(len(cells))[:, None]):
             return frame.cells(index)
         if index >= frame.values.shape[1]:
             return typed.to_numpy(float, na_value=np.nan) if typed.dtype.kind in "iuf" else values

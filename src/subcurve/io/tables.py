@@ -18,6 +18,7 @@ from subcurve.io.sources import load
 
 __all__ = ["Table", "TableError", "read_table"]
 
+_BLANKS = ["missing", "zero", "drop"]
 _GENE_FACT = re.compile(r"(gene|effective)?[ _.]?(chr(om(osome)?)?|start|end|stop|strand|length)", re.IGNORECASE)
 
 
@@ -65,15 +66,13 @@ def read_table(
     TableError
         If the file cannot be read or is ambiguous. The message names the command-line option that helps.
     """
-    if decimal not in (None, ".", ","):
-        raise TableError(f"--decimal takes a point or a comma, not {quoted(decimal)}.")
-    if blanks not in ("missing", "zero", "drop"):
-        raise TableError(f"--blanks takes missing, zero or drop, not {quoted(blanks)}.")
-    path, form = os.fspath(source), NumberFormat(decimal, _as_tuple(missing))
+    for name, value, choices in (("decimal", decimal or ".", [".", ","]), ("blanks", blanks, _BLANKS)):
+        if value not in choices:
+            raise TableError(f"--{name} takes one of {listed(choices)}, not {quoted(value)}.")
     ignore, keep, include, carry = map(_as_tuple, (ignore, keep, include, id_column or ()))
     request = Request(ignore, None if columns is None else _as_tuple(columns), keep, include, carry, wanted_by or {})
     options = {"delimiter": delimiter, "header": header, "encoding": encoding, "sheet": sheet, "use_rep": use_rep}
-    frame = load(path, form, transpose, **options)
+    frame = load(os.fspath(source), form := NumberFormat(decimal, _as_tuple(missing)), transpose, **options)
     if not len(frame.lines) or not frame.names:
         raise TableError("The table has no data rows.")
     frame.values = _map_cells(form.blank_codes, frame.values)
@@ -89,7 +88,7 @@ def read_table(
     values = table.values if complete.all() else table.values[complete]
     values = _map_cells(np.nan_to_num, values) if missing_notes and blanks == "zero" else values
     kept = {name: column[complete] for name, column in table.kept.items()}
-    return replace(table, values=values, complete=complete, kept=kept, notes=notes, source=path)
+    return replace(table, values=values, complete=complete, kept=kept, notes=notes)
 
 
 def _as_tuple(names: Sequence[str]) -> tuple[str, ...]:
@@ -135,10 +134,8 @@ def _find_complete(frame: Frame, table: Table, blanks: str) -> tuple[np.ndarray,
         rows, columns, cells = (part[~np.isfinite(stored.data)] for part in (*stored.coords, stored.data))
         if (infinite := np.flatnonzero(np.isinf(cells))).size:
             row, name = start + rows[infinite[0]], table.feature_names[columns[infinite[0]]]
-            raise TableError(
-                f"At {frame.locate(row)}, column {quoted(name)}: the value is infinite. Correct it, "
-                f"make it NaN if it means no value, or use --ignore {quoted(name)}."
-            )
+            remedy = f"Correct it, make it NaN if it means no value, or use --ignore {quoted(name)}."
+            raise TableError(f"At {frame.locate(row)}, column {quoted(name)}: the value is infinite. {remedy}")
         in_row[start : start + step] = np.bincount(rows, minlength=block.shape[0])
         gaps += np.bincount(columns, minlength=width)
     complete = in_row < {"missing": width, "zero": np.inf, "drop": 1}[blanks]

@@ -43,7 +43,8 @@ def read_workbook(file: IO[bytes], form: NumberFormat, sheet: str | None, header
     numbers = np.array([cell if type(cell) in (int, float) else np.nan for cell in cells], float)
     text = pa.array(["" if type(cell) in (int, float) else str(cell).strip() for cell in cells], pa.large_string())
     width, top = len(rows[0]), (page.start or (0, 0))[0]
-    grid = Grid(text, np.arange(len(rows) + 1) * width, np.arange(len(rows)) + top + 1, numbers)
+    filled = [any(str(cell).strip() for cell in row) for row in rows]
+    grid = Grid(text.take, np.arange(len(rows) + 1) * width, np.arange(len(rows)) + top + 1, filled, numbers)
     frame = cut_table(grid, width, form, header, transpose)
     others = [other for other in workbook.sheet_names if other != name]
     frame.notes.insert(0, f"Read sheet {quoted(name)}" + (f", not {listed(others)} (--sheet)." if others else "."))
