@@ -28,7 +28,7 @@ from scipy import sparse
 from support import arc
 
 from subcurve.cli import main
-from subcurve.cli.files import read_input
+from subcurve.cli.inputs import read_input
 from subcurve.cli.parser import build_parser
 from subcurve.io.tables import TableError, read_table
 
@@ -234,6 +234,7 @@ def test_zarr(capsys):
         ("utf-8", ["Łódź"]),
     ],
 )
+@pytest.mark.filterwarnings("ignore::UnicodeWarning")
 def test_encodings(encoding, names):
     ids = [f"{names[row % len(names)]} {row}" for row in range(len(X))]
     table = read_table(save(pd.DataFrame(X.round(3), ids, ["x", "y"]).to_csv().encode(encoding)))
@@ -327,10 +328,29 @@ def test_two_tables_with_different_separators():
     )
 
 
-def test_a_guessed_code_page_is_shown_and_can_be_overruled():
+def test_a_guessed_code_page_is_shown_and_can_be_overruled(capsys):
     save(pd.DataFrame(X, columns=["T (°C)", "y"]).to_csv(index=False).encode("cp1252"))
-    remedy = re.search(r"giving '.+'.*(--encoding), such as (\w+)", read_table("table").summary())
+    messages = fit(capsys, "table -q")[1]
+    remedy = re.search(r"warning: .* guessed as .*giving '°C'.*(--encoding), such as (\w+)", messages)
+    assert fit(capsys, "table -q " + " ".join(remedy.groups()))[1] == ""
     assert read_with(" ".join(remedy.groups())).feature_names == ("T (°C)", "y")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("cp1252", "Temp (°C)"), ("cp1252", "Area (m²)"), ("cp1252", "Größe"), ("cp1251", "Глубина"), ("cp1250", "Délka")],
+)
+def test_numbers_do_not_drown_a_lone_header(encoding, name):
+    with pytest.warns(UnicodeWarning, match="guessed"):
+        table = read_table(save(pd.DataFrame(X, columns=[name, "y"]).to_csv(index=False).encode(encoding)))
+    assert table.feature_names == (name, "y")
+
+
+@pytest.mark.parametrize("shift", range(3))
+def test_utf8_whose_letters_outrun_the_detectors_sample(shift):
+    ids = [f"{'x' * shift * (row == 1)}{chr(0x4E00 + row) * 12}" for row in range(4000)]
+    table = read_table(save("n,a\n" + "".join(f"{name},1.5\n" for name in ids)))
+    assert (table.ids["n"].tolist(), "Text was read" in table.summary()) == (ids, False)
 
 
 def test_genes_in_rows():

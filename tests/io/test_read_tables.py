@@ -53,6 +53,7 @@ FORMS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore::UnicodeWarning")
 @pytest.mark.parametrize("form", FORMS)
 def test_saved_forms_match_the_clean_file(read, form):
     table = read(FORMS[form])
@@ -90,11 +91,20 @@ def test_workbook_with_a_far_cell_is_refused(read):
         read(workbook(FRAME, startrow=1_000_000, startcol=16_000))
 
 
-def test_rows_with_missing_values_keep_their_ids(read):
-    table = read(CLEAN.replace("1.5,2.25", "NA,").replace("7.75", "-999.0"), missing=["-999"])
-    assert table.complete.tolist() == [False, True, False]
-    assert table.ids["name"].tolist() == IDS
-    assert "1 of 3 rows" in table.summary()
+@pytest.mark.parametrize(
+    ("blanks", "complete", "values"),
+    [
+        ("missing", [False, True, True], [[-3.5, 4], [0.5, np.nan]]),
+        ("zero", [True, True, True], [[0, 0], [-3.5, 4], [0.5, 0]]),
+        ("drop", [False, True, False], [[-3.5, 4]]),
+    ],
+)
+def test_rows_with_missing_values_keep_their_ids(read, blanks, complete, values):
+    gappy = CLEAN.replace("1.5,2.25", "NA,").replace("7.75", "-999.0")
+    table = read(gappy, missing=["-999"], blanks=blanks)
+    assert (table.complete.tolist(), table.ids["name"].tolist()) == (complete, IDS)
+    np.testing.assert_array_equal(table.values, values)
+    assert f"{len(values)} of 3 rows" in table.summary()
 
 
 @pytest.mark.parametrize(
@@ -120,6 +130,14 @@ def test_columns_and_keep(read):
     assert {name: kept.tolist() for name, kept in table.kept.items()} == {"name": IDS, "a": [1.5, -3.5, 0.5]}
 
 
+def test_a_table_of_many_tiles_and_blocks(read):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40_000, 2)), columns=["a", "b"])
+    frame.loc[20_000, "b"] = np.nan
+    table = read(frame.rename("r{}".format).to_csv().replace("\nr30000,", '\n , ,\n"r30000",'))
+    np.testing.assert_array_equal(table.values, frame)
+    assert table.ids["id"].tolist() == [f"r{row}" for row in frame.index]
+
+
 def test_samples_in_columns(read):
     table = read(FRAME.T.to_csv(), transpose=True)
     assert (table.values.tolist(), table.ids["id"].tolist()) == (VALUES, IDS)
@@ -143,10 +161,11 @@ def test_h5ad(tmp_path):
     obs = pd.DataFrame({"kind": pd.Categorical(list("uvu")), "day": [1, 2, 2]}, IDS)
     matrix = scipy.sparse.csc_matrix([*VALUES[:2], [np.nan, 1]])
     anndata.AnnData(matrix, obs, obsm={"X_pca": np.eye(3)}).write_h5ad(tmp_path / "a.h5ad")
-    table = read_table(tmp_path / "a.h5ad", keep=["kind", "day"])
+    table = read_table(tmp_path / "a.h5ad", keep=["kind", "day"], blanks="drop")
     assert table.values.toarray().tolist() == VALUES[:2]
     assert table.ids["obs_names"].tolist() == IDS
     assert [kept.tolist() for kept in table.kept.values()] == [["u", "v"], [1, 2]]
+    assert read_table(tmp_path / "a.h5ad", blanks="zero").values.toarray().tolist() == [*VALUES[:2], [0, 1]]
     assert read_table(tmp_path / "a.h5ad", use_rep="X_pca").values.tolist() == np.eye(3).tolist()
 
 

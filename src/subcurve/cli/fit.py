@@ -14,7 +14,7 @@ from subcurve.cli.hints import one_column_hint
 from subcurve.cli.inputs import known_of, read_input, split_errors
 from subcurve.cli.results import deliver, place_rows
 from subcurve.cli.rows import chosen_rows, mean_of_rows, weights_in
-from subcurve.cli.times import period_of, times_in
+from subcurve.cli.times import kind_of, period_of, times_in
 from subcurve.diagnostics.verdict import describe_fit
 from subcurve.estimators.curves import PrincipalCurve, SubspaceCurve
 from subcurve.estimators.fitted_skeleton import FittedSkeleton
@@ -30,8 +30,9 @@ def run(args: Namespace) -> None:
     table, errors = split_errors(args, read_input(args))
     inform(args, table.summary())
     known = known_of(args, table, errors)
-    model = _fit(args, table, known)
-    results = place_rows(model, table, known, args.interval)
+    time, by = times_in(table, args.time, "--time"), times_in(table, args.orient, "--orient")
+    model = _fit(args, table, known, time, by)
+    results = place_rows(model, table, known, args.interval, kind_of(time if by is None else by))
 
     # The files come first, so that `| head` does not cost them.
     if args.save is not None:
@@ -81,12 +82,10 @@ def _refuse_conflicts(args: Namespace) -> None:
         raise ValueError("--colour applies to the report. Add --report FILE.")
 
 
-def _fit(args: Namespace, table: Table, known: dict[str, Any]) -> FittedSkeleton:
-    by = times_in(table, args.orient, "--orient")
+def _fit(args: Namespace, table: Table, known: dict[str, Any], time: Any, by: Any) -> FittedSkeleton:
     start = None if args.start is None else chosen_rows(table, args.start, "--start")
     given = {"sample_weight": weights_in(table, args.weights), "groups": table.kept.get(args.groups), **known}
-    if (time := times_in(table, args.time, "--time")) is not None:
-        given |= {"time": time, "period": period_of(args.period, time)}
+    given |= {"time": time, "period": period_of(args.period, time)}
     model: Any = None
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # It names Python's settings.
         if not args.tree and not args.tips:

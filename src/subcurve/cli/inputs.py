@@ -1,5 +1,6 @@
 """Read the table that the options describe, and what else is known about its rows."""
 
+import warnings
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -55,8 +56,8 @@ def _side_columns(args: Namespace) -> dict[str, str]:
 
 def known_of(args: Namespace, table: Table, errors: Array | None) -> dict[str, Any]:
     """The keywords that go with the rows to every method of a model."""
-    known = {"batch": batches_in(table, args.batch), "covariates": covariates_in(table, args.covariate)}
-    return {name: value for name, value in {**known, "errors": errors}.items() if value is not None}
+    batch, covariates = batches_in(table, args.batch), covariates_in(table, args.covariate)
+    return {"batch": batch, "covariates": covariates, "errors": errors}
 
 
 def split_errors(args: Namespace, table: Table, features: Sequence[str] = ()) -> tuple[Table, Array | None]:
@@ -67,11 +68,10 @@ def split_errors(args: Namespace, table: Table, features: Sequence[str] = ()) ->
         table, errors = _errors_beside(table, args.errors, features or _listed_in(table, args.columns))
     else:
         errors = _errors_from_file(args, table)
-    values = dense(table.values)
-    if len(faults := np.argwhere(~(errors >= 0) & ~np.isnan(values))):
-        row, name = np.flatnonzero(table.complete)[faults[0, 0]] + 1, quoted(table.feature_names[faults[0, 1]])
-        raise ValueError(f"--errors: the error of {name} is missing or negative in data row {row:,}. Use 0 for none.")
-    return table, np.where(np.isnan(values), 0, errors)
+    if np.isnan(errors).any() and (lost := np.sum(np.isnan(errors) & ~np.isnan(dense(table.values)))):
+        message = f"--errors is empty for {counted(lost, 'measured cell')}, which count as missing. Use 0 for no error."
+        warnings.warn(message, stacklevel=1)
+    return table, errors
 
 
 def _is_pattern(source: str | None) -> bool:

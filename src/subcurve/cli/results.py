@@ -5,9 +5,11 @@ from typing import Any
 
 from subcurve.arrays import Array
 from subcurve.cli.console import inform
+from subcurve.cli.times import written_as
 from subcurve.estimators.fitted_curve import FittedCurve
 from subcurve.estimators.fitted_skeleton import FittedSkeleton
 from subcurve.estimators.tree import SubspaceTree
+from subcurve.geometry import has_plane
 from subcurve.io.messages import counted
 from subcurve.io.output import write_results
 from subcurve.io.tables import Table
@@ -15,7 +17,7 @@ from subcurve.io.tables import Table
 _DIGITS = 6  # of a probability
 
 
-def place_rows(model: Any, table: Table, known: dict[str, Any], level: float | None) -> dict[str, Array]:
+def place_rows(model: Any, table: Table, known: dict[str, Any], level: float | None, time_as: str) -> dict[str, Array]:
     X = table.values
     if not isinstance(model, FittedSkeleton):
         return dict(zip(model.get_feature_names_out(), model.transform(X).T, strict=True))
@@ -24,8 +26,10 @@ def place_rows(model: Any, table: Table, known: dict[str, Any], level: float | N
     if level is not None:
         results["position_low"], results["position_high"] = model.position_interval(X, level, **known).T
     results["membership"] = projection.membership.round(_DIGITS)
-    if isinstance(model, FittedCurve) and model.n_dims_ == 2:
+    if isinstance(model, FittedCurve) and has_plane(model._model):
         results["offset"] = projection.offset
+    if (clock := model._model.clock) is not None:
+        results["predicted_time"] = written_as(time_as, model.predict_time(X, **known), clock.period is not None)
     if isinstance(model, SubspaceTree):
         results["branch"] = model.predict(X, **known)
         shares = model.predict_proba(X, **known).round(_DIGITS)

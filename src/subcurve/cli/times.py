@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from subcurve.arrays import Array
 from subcurve.io.cells import MISSING
 from subcurve.io.messages import quoted
 from subcurve.io.tables import Table
+
+_LONG_SECONDS = 3_600  # Over more than this, fractions of a second say nothing.
 
 
 def times_in(table: Table, name: str | None, option: str) -> Any:
@@ -43,3 +46,19 @@ def period_of(text: str | None, times: Any) -> float | None:
                 return period
     wanted = "a length with its unit, such as 24h or 365.25days" if has_units else "a positive number in their units"
     raise ValueError(f"For these times --period needs {wanted}, not {quoted(text)}.")
+
+
+def kind_of(times: Any) -> str:
+    return "number" if times is None else {"M": "date", "m": "duration"}.get(times.dtype.kind, "number")
+
+
+def written_as(kind: str, times: Array, cyclic: bool) -> Array:
+    """Predicted times in the form that they were given in. A cyclic date is only a time within its period."""
+    if kind == "number":
+        return times
+    unit, per_second = ("s", 1) if np.nanmax(times) - np.nanmin(times) > _LONG_SECONDS else ("ms", 1000)
+    spans = np.round(times * per_second).astype(f"m8[{unit}]")
+    if kind == "date" and not cyclic:
+        return np.datetime64(0, unit) + spans
+    codes, distinct = pd.factorize(spans)
+    return np.array([*map(str, pd.TimedeltaIndex(distinct)), None], object)[codes]
