@@ -29,6 +29,7 @@ TOKENS = [bytes([byte]) for byte in b'",;\t \n\r#.-0\x00\x1b\xff']
 TOKENS += [b"NA", b"inf", b"1e999", b"Total", b"\n\n", b"1,234", b"\xef\xbb\xbf", b"9" * 400, b"nan(1)", b"%"]
 OPTIONS = [{}] * 8 + [{"transpose": True}] * 2 + [{"header": line} for line in (0, 1, 3)]
 OPTIONS += [{"decimal": ","}, {"delimiter": "space"}, {"keep": ["a"]}, {"missing": ["0"]}, {"columns": ["b"]}]
+OPTIONS += [{"blanks": "zero"}, {"blanks": "drop"}]
 
 
 def sample_files(folder: Path) -> list[bytes]:

@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.stats import spearmanr
 
 import subcurve
-from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, datasets
+from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, SubspaceTree, datasets
 from subcurve.cli import main
 from subcurve.cli.demo import curve_error
 
@@ -53,10 +53,12 @@ def files():
 
 def test_fit_writes_every_row_and_says_what_it_used(run):
     table = pd.read_csv("arc.csv", dtype=str)
-    table.loc[4, "y"] = None
+    table.loc[4, ["x", "y", "z"]] = table.loc[7, "z"] = None
     table.to_csv("gap.csv", index=False)
     result, messages = run("fit gap.csv --ignore time --interval 0.9")
-    assert " ".join(result) == "id stage position distance outlier beyond_end position_low position_high"
+    assert (
+        " ".join(result) == "id stage position distance outlier beyond_end position_low position_high membership offset"
+    )
     assert result["id"].equals(table["id"])
     assert result.index[result["position"].isna()].tolist() == [4]
     assert result["position"].between(result["position_low"], result["position_high"]).sum() == 149
@@ -68,6 +70,8 @@ def test_fit_writes_every_row_and_says_what_it_used(run):
     [
         ("", SubspaceCurve()),
         ("--open --standardize --df 5,7 --n-dims 2", SubspaceCurve(2, [5, 7], False, standardize=True)),
+        ("--no-standardize", SubspaceCurve(standardize=False)),
+        ("--tree --df 6", SubspaceTree(df=6)),
         ("--closed --seed 3 --jobs 2", SubspaceCurve(closed=True, random_state=3, n_jobs=2)),
         ("--method eigenvalue --sigma 0.5", SubspaceCurve(method="eigenvalue", sigma=0.5)),
         ("--plain --init isomap", PrincipalCurve(init="isomap")),
@@ -111,7 +115,7 @@ def test_direction(run, options, sign):
 
 
 def test_pinned_rows_are_counted_as_in_the_file(run):
-    pd.concat([FEATURES[:1].assign(x=np.nan), FEATURES]).to_csv("gap.csv", index=False)
+    pd.concat([FEATURES[:1].assign(x=np.nan, y=np.nan, z=np.nan), FEATURES]).to_csv("gap.csv", index=False)
     first, last = ARC.position.argmax(), ARC.position.argmin()
     run(f"fit gap.csv --plain --pin-start {first + 2} --pin-end {last + 2} --save model")
     model = subcurve.load("model")
@@ -160,6 +164,117 @@ def test_report(run):
     assert files() == ["out.csv", "page.html"]
 
 
+def test_a_fork_becomes_a_tree_unless_a_curve_is_asked_for(run):
+    data = datasets.make_tree(400, n_noise=1)
+    pd.DataFrame(data.X).add_prefix("x").assign(root=data.position < 0.05).to_csv("fork.csv", index=False)
+    result, _ = run("fit fork.csv --start root=True --save model --curve-out points.csv")
+    tree = subcurve.load("model")
+    assert " ".join(result).endswith("beyond_end membership branch lineage_0 lineage_1")
+    assert spearmanr(result["position"], data.position)[0] > 0.95
+    vars(tree).pop("feature_names_in_")
+    np.testing.assert_array_equal(result["branch"], tree.predict(data.X))
+    np.testing.assert_allclose(result[["lineage_0", "lineage_1"]], tree.predict_proba(data.X), atol=1e-6)
+    pd.testing.assert_frame_equal(run("project model fork.csv")[0], result)
+    ends = pd.read_csv("points.csv").groupby("lineage")["position"].max()
+    np.testing.assert_allclose(ends, tree.branches_.query("lineage >= 0")["end"])
+    for option in ("--open", "--reverse"):
+        assert "branch" not in run(f"fit fork.csv {option}")[0]
+    run("fit fork.csv --tips 4 --save model")
+    assert subcurve.load("model").n_tips_ == 4
+
+
+def test_batches_covariates_and_errors_reach_the_fit_and_the_projection(run):
+    rng = np.random.default_rng(0)
+    batch, depth, errors = np.arange(150) % 2, rng.normal(size=150), rng.uniform(0, 0.1, (150, 3)) * [1, 1, 0]
+    X = FEATURES + batch[:, None] * [0.5, 0.7, 0] + depth[:, None] * [0, 0.2, 0.3]
+    X.assign(plate=batch, depth=depth, x_sd=errors[:, 0], y_sd=errors[:, 1]).to_csv("known.csv", index=False)
+    pd.DataFrame(errors, columns=list("xyz")).iloc[:, ::-1].to_csv("errors.csv", index=False)
+    expected = SubspaceCurve().fit_transform(X.to_numpy(), batch=batch, covariates=depth, errors=errors)[:, 0]
+    known = "known.csv --batch plate --covariate depth --errors"
+    for line in (
+        f"fit {known} {{}}_sd --save model",
+        f"project model {known} {{}}_sd",
+        f"project model {known} errors.csv",
+    ):
+        result, messages = run(line)
+        np.testing.assert_allclose(result["position"], expected, atol=1e-6)
+        assert "3 features" in messages
+
+
+def test_errors_for_other_rows_are_refused(capsys):
+    pd.read_csv("arc.csv", dtype=str)[::-1].to_csv("turned.csv", index=False)
+    FEATURES[:5].to_csv("short.csv", index=False)
+    for name, message in (("turned.csv", "differ in"), ("short.csv", "has 5 rows")):
+        assert main(["fit", "arc.csv", "--errors", name]) == 1
+        assert message in capsys.readouterr().err
+
+
+def test_dates_come_back_as_dates(run):
+    dates = pd.Timestamp("2024-03-01") + pd.to_timedelta(np.round(100 * ARC.position), "D")
+    FEATURES.assign(when=dates.where(np.arange(150) % 2 == 0)).to_csv("dated.csv", index=False)
+    fitted = run("fit dated.csv --time when --save model")[0]["predicted_time"]
+    assert (pd.to_datetime(fitted) - dates).abs().median() < pd.Timedelta(days=4)
+    assert run("project model bare.csv --time-as date")[0]["predicted_time"].equals(fitted)
+
+
+def test_a_period_gives_the_time_of_day(run):
+    hours = np.random.default_rng(0).uniform(0, 72, 150)
+    ring = pd.DataFrame({"x": np.cos(hours * np.pi / 12), "y": np.sin(hours * np.pi / 12)}) + ARC.X[:, 2:] / 3
+    ring.assign(when=pd.Timestamp("2024-03-01") + pd.to_timedelta(hours, "h")).to_csv("ring.csv", index=False)
+    predicted = pd.to_timedelta(run("fit ring.csv --time when --period 24h")[0]["predicted_time"]) / pd.Timedelta("1h")
+    assert np.median(np.abs(predicted - hours % 24)) < 0.5
+    assert main(["fit", "ring.csv", "--time", "when", "--period", "24"]) == 1
+
+
+def test_points_and_offsets_of_a_circle(run):
+    rng = np.random.default_rng(0)
+    angle, radius = rng.uniform(0, 2 * np.pi, 600), rng.normal(10, 0.3, 600)
+    circle = pd.DataFrame({"x": radius * np.cos(angle), "width": radius * np.sin(angle), "angle": angle})
+    circle.to_csv("circle.csv", index=False)
+    result, _ = run("fit circle.csv --plain --closed --orient angle --curve-out points.csv")
+    points = pd.read_csv("points.csv")
+    assert " ".join(points) == "position curvature width x width.1 tangent_x tangent_width"
+    np.testing.assert_allclose(points[["curvature", "width"]].median(), [0.1, 0.3], rtol=0.15)
+    np.testing.assert_allclose(points["tangent_width"], points["x"] / 10, atol=0.1)
+    np.testing.assert_allclose(result["offset"], 10 - radius, atol=0.2)
+
+
+def test_genes_are_named_after_a_fit_on_components(run):
+    genes = np.c_[ARC.position, np.zeros(150)] + np.random.default_rng(0).normal(0, 0.1, (150, 2))
+    cells = anndata.AnnData(genes, var=pd.DataFrame(index=["Gata1", "=Actb"]), obsm={"X_pca": ARC.X.copy()})
+    cells.obsm["X_pca"][3] = np.nan
+    cells.write_h5ad("cells.h5ad")
+    run("fit cells.h5ad --use-rep X_pca --associations genes.csv --report page.html")
+    found = pd.read_csv("genes.csv", index_col=0)["q_value"]
+    assert found["Gata1"] < 1e-3 < 0.05 < found["'=Actb"]
+    with open("page.html", encoding="utf-8") as page:
+        assert "Gata1" in page.read()
+
+
+@pytest.mark.parametrize(
+    ("option", "remedy", "agreement"),
+    [("--ignore clock --start {middle}", "--tree", "middle"), ("--orient clock", "--time", None)],
+)
+def test_a_failed_orientation_is_said_even_when_quiet(run, option, remedy, agreement):
+    middle = np.abs(ARC.position - 0.45).argmin() + 1
+    FEATURES.assign(clock=np.random.default_rng(0).normal(size=150)).to_csv("clock.csv", index=False)
+    line = f"fit clock.csv {option.format(middle=middle)}"
+    assert "warning" in run(f"{line} -q")[1]
+    assert remedy in run(line)[1]
+    if agreement:
+        assert spearmanr(run(f"{line} --tree")[0]["position"], np.abs(ARC.position - 0.45))[0] > 0.9
+
+
+def test_an_angle_that_wraps_is_named(run):
+    pd.DataFrame({"latitude": 10 * ARC.X[:, 1], "longitude": (355 + 30 * ARC.X[:, 0]) % 360}).to_csv("track.csv")
+    assert "differ most in 'longitude'" in run("fit track.csv")[1]
+
+
+def test_compare_leaves_out_rows_with_gaps(run):
+    FEATURES.assign(x=FEATURES["x"].where(np.arange(150) < 40)).to_csv("gaps.csv", index=False)
+    assert "Used 40 of 150 rows" in run("compare gaps.csv --open")[1]
+
+
 def test_compare(run):
     scores, messages = run("compare arc.csv --open --ignore time --groups stage")
     assert "PCA" in scores.iloc[:, 0].tolist()
@@ -194,6 +309,16 @@ def test_demo_scores():
         ("fit arc.csv --plain --n-dims 2", "no subspace"),
         ("fit arc.csv --closed --pin-start 1", "no ends"),
         ("fit arc.csv --pin-end 1 --reverse", "fixes the direction"),
+        ("fit arc.csv --tips 3 --plain", "--plain applies only to a curve"),
+        ("fit arc.csv --tree --reverse", "--reverse applies only to a curve"),
+        ("fit arc.csv --period 24", "Give that column"),
+        ("fit arc.csv --time time --period 24h", "a positive number"),
+        ("fit arc.csv --covariate stage", "use --batch"),
+        ("fit arc.csv --errors {}_sd", "such as 'x_sd'"),
+        ("fit arc.csv --errors absent.csv", "--errors takes a file"),
+        ("fit arc.csv --errors bare.csv --curve-out bare.csv", "also an input"),
+        ("project named arc.csv --batch stage", "without batches"),
+        ("project named arc.csv --covariate time", "with 0 covariates"),
         ("fit arc.csv --colour stage", "Add --report"),
         ("fit arc.csv --orient tiem", "(--orient). Did you mean 'time'"),
         ("fit arc.csv --orient stage", "holds text"),
