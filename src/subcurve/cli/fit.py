@@ -32,7 +32,8 @@ def run(args: Namespace) -> None:
     known = known_of(args, table, errors)
     time, by = times_in(table, args.time, "--time"), times_in(table, args.orient, "--orient")
     model = _fit(args, table, known, time, by)
-    results = place_rows(model, table, known, args.interval, kind_of(time if by is None else by))
+    time_as = kind_of(time if by is None else by)
+    results = place_rows(model, table, known, args.interval, time_as)
 
     # The files come first, so that `| head` does not cost them.
     if args.save is not None:
@@ -40,7 +41,7 @@ def run(args: Namespace) -> None:
     if any(further.values()):
         from subcurve.cli.further import write_further  # These import much that a plain fit does not need.
 
-        write_further(args, model, table, known)
+        write_further(args, model, table, known, time_as)
     deliver(args, table, results, *([] if args.quiet else _summary(model, table, results["position"])))
 
 

@@ -1,6 +1,7 @@
 """The columns that `fit` and `project` write for each row."""
 
 from argparse import Namespace
+from contextlib import suppress
 from typing import Any
 
 from subcurve.arrays import Array
@@ -9,7 +10,6 @@ from subcurve.cli.times import written_as
 from subcurve.estimators.fitted_curve import FittedCurve
 from subcurve.estimators.fitted_skeleton import FittedSkeleton
 from subcurve.estimators.tree import SubspaceTree
-from subcurve.geometry import has_plane
 from subcurve.io.messages import counted
 from subcurve.io.output import write_results
 from subcurve.io.tables import Table
@@ -26,10 +26,11 @@ def place_rows(model: Any, table: Table, known: dict[str, Any], level: float | N
     if level is not None:
         results["position_low"], results["position_high"] = model.position_interval(X, level, **known).T
     results["membership"] = projection.membership.round(_DIGITS)
-    if isinstance(model, FittedCurve) and has_plane(model._model):
-        results["offset"] = projection.offset
-    if (clock := model._model.clock) is not None:
-        results["predicted_time"] = written_as(time_as, model.predict_time(X, **known), clock.period is not None)
+    if isinstance(model, FittedCurve):
+        with suppress(ValueError):  # Only a curve in a plane has sides.
+            results["offset"] = projection.offset
+    if model._model.clock is not None:
+        results["predicted_time"] = written_as(time_as, model.predict_time(X, **known), model)
     if isinstance(model, SubspaceTree):
         results["branch"] = model.predict(X, **known)
         shares = model.predict_proba(X, **known).round(_DIGITS)

@@ -52,13 +52,13 @@ def kind_of(times: Any) -> str:
     return "number" if times is None else {"M": "date", "m": "duration"}.get(times.dtype.kind, "number")
 
 
-def written_as(kind: str, times: Array, cyclic: bool) -> Array:
+def written_as(kind: str, times: Array, model: Any) -> Array:
     """Predicted times in the form that they were given in. A cyclic date is only a time within its period."""
     if kind == "number":
         return times
-    unit, per_second = ("s", 1) if np.nanmax(times) - np.nanmin(times) > _LONG_SECONDS else ("ms", 1000)
+    unit, per_second = ("s", 1) if np.ptp(model._model.clock.times) > _LONG_SECONDS else ("ms", 1000)
     spans = np.round(times * per_second).astype(f"m8[{unit}]")
-    if kind == "date" and not cyclic:
+    if kind == "date" and model._model.clock.period is None:
         return np.datetime64(0, unit) + spans
     codes, distinct = pd.factorize(spans)
     return np.array([*map(str, pd.TimedeltaIndex(distinct)), None], object)[codes]
