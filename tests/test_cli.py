@@ -205,7 +205,7 @@ def test_errors_for_other_rows_are_refused(capsys):
     pd.read_csv("arc.csv", dtype=str)[::-1].to_csv("turned.csv", index=False)
     FEATURES[:5].to_csv("short.csv", index=False)
     for name, message in (("turned.csv", "differ in"), ("short.csv", "has 5 rows")):
-        assert main(["fit", "arc.csv", "--errors", name]) == 1
+        assert main(["fit", "arc.csv", "--ignore", "time", "--errors", name]) == 1
         assert message in capsys.readouterr().err
 
 

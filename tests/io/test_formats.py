@@ -368,7 +368,8 @@ def test_genes_in_rows():
 def test_a_column_that_dictates_position_is_named(capsys):
     pd.DataFrame(X, columns=["x", "y"]).assign(cm=300 * T).to_csv("table", index=False)
     _, messages = fit(capsys, "table")
-    assert "--time 'cm'" in messages
+    assert ("--time 'cm'" in messages, "--standardize" in messages) == (True, False)
+    assert "use --standardize" in fit(capsys, "table --no-standardize")[1]
     assert "nearly one column" not in fit(capsys, "table " + re.search(r"--ignore '\w+'", messages)[0])[1]
 
 

@@ -23,7 +23,7 @@ def one_column_hint(table: Table, position: Array, scaling: str) -> list[str]:
     sample = sample.toarray() if sparse.issparse(sample) else np.asarray(sample)
     sample = np.ma.masked_invalid(sample[placed := np.isfinite(position)])
     position, variances = position[placed], sample.var(axis=0, dtype=float).filled(0)
-    suspects = np.flatnonzero(variances > 0.9 * variances.sum()).tolist() if scaling == "none" else []
+    suspects = np.flatnonzero(variances > 0.9 * variances.sum()).tolist()
     timelike = [index for index, name in enumerate(table.feature_names) if _ORDER_NAME.search(name)][:20]
     for index in [*suspects, *timelike] if n_columns > 1 else ():
         seen = ~np.ma.getmaskarray(sample[:, index])
@@ -33,6 +33,6 @@ def one_column_hint(table: Table, position: Array, scaling: str) -> list[str]:
                 f"Position is nearly one column, {name} (rank correlation {strength:.3f}). If that is an age, "
                 f"depth or time rather than a measurement, use --ignore {name} or --time {name}."
                 + " If it only has larger units, use --standardize."
-                * (index in suspects)
+                * (index in suspects and scaling == "none")
             ]
     return []
