@@ -115,7 +115,7 @@ def test_direction(run, options, sign):
 
 
 def test_pinned_rows_are_counted_as_in_the_file(run):
-    pd.concat([FEATURES[:1].assign(x=np.nan, y=np.nan, z=np.nan), FEATURES]).to_csv("gap.csv", index=False)
+    pd.concat([FEATURES[:1].assign(x=np.nan, y=np.nan, z=np.nan), FEATURES]).to_csv("gap.csv", index=False, na_rep="NA")
     first, last = ARC.position.argmax(), ARC.position.argmin()
     run(f"fit gap.csv --plain --pin-start {first + 2} --pin-end {last + 2} --save model")
     model = subcurve.load("model")
