@@ -123,6 +123,13 @@ def test_row_numbers_are_ids_unless_included(read, name, numbers):
     assert read(text, include=[name]).feature_names == ("a", name)
 
 
+def test_labels_that_repeat_are_not_numbers_with_units(read):
+    stages = ["32 TE", "64 TE", "64 PE", "8C"] * 4
+    assert read("stage,a\n" + "".join(f"{stage},1.5\n" for stage in stages)).ids["stage"].tolist() == stages
+    with pytest.raises(TableError, match="'0 mg' is not a finite number"):
+        read("dose,a\n" + "".join(f"{dose} mg,1.5\n" for dose in range(16)))
+
+
 def test_columns_and_keep(read):
     assert read(CLEAN, columns=["b", "a"]).values.tolist() == [row[::-1] for row in VALUES]
     table = read(CLEAN, keep=["a", "name"])

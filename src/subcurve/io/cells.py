@@ -71,7 +71,8 @@ def is_text(odd: pa.Array, values: np.ndarray) -> bool:
     present = values[~np.isnan(values)]
     # Many different numbers and one word, such as "ND", are numbers however often the word comes.
     many_numbers = len(present) > 2 and len(np.unique(present)) > 2 * len(words.unique())
-    return len(present) + len(odd) < 2 * len(words) and not many_numbers
+    are_labels = not len(present) and 4 * len(odd.unique()) <= len(odd)  # such as "16 cells", which repeats
+    return are_labels or (len(present) + len(odd) < 2 * len(words) and not many_numbers)
 
 
 @dataclass(frozen=True)
