@@ -183,6 +183,11 @@ def test_a_fork_becomes_a_tree_unless_a_curve_is_asked_for(run):
     assert subcurve.load("model").n_tips_ == 4
 
 
+def test_a_tree_with_other_tips_than_asked_is_said_even_when_quiet(run, monkeypatch):
+    monkeypatch.setattr(SubspaceTree, "n_tips_", 2)
+    assert "2 ends, not the 3" in run("fit bare.csv --tips 3 -q")[1]
+
+
 def test_batches_covariates_and_errors_reach_the_fit_and_the_projection(run):
     rng = np.random.default_rng(0)
     batch, depth, errors = np.arange(150) % 2, rng.normal(size=150), rng.uniform(0, 0.1, (150, 3)) * [1, 1, 0]
@@ -252,16 +257,15 @@ def test_genes_are_named_after_a_fit_on_components(run):
 
 
 @pytest.mark.parametrize(
-    ("option", "remedy", "agreement"),
-    [("--ignore clock --start {middle}", "--tree", "middle"), ("--orient clock", "--time", None)],
+    ("option", "remedy"), [("--ignore clock --start {middle}", "--tree"), ("--orient clock", "--time")]
 )
-def test_a_failed_orientation_is_said_even_when_quiet(run, option, remedy, agreement):
+def test_a_failed_orientation_is_said_even_when_quiet(run, option, remedy):
     middle = np.abs(ARC.position - 0.45).argmin() + 1
     FEATURES.assign(clock=np.random.default_rng(0).normal(size=150)).to_csv("clock.csv", index=False)
     line = f"fit clock.csv {option.format(middle=middle)}"
     assert "warning" in run(f"{line} -q")[1]
     assert remedy in run(line)[1]
-    if agreement:
+    if remedy == "--tree":
         assert spearmanr(run(f"{line} --tree")[0]["position"], np.abs(ARC.position - 0.45))[0] > 0.9
 
 

@@ -96,6 +96,8 @@ def _fit(args: Namespace, table: Table, known: dict[str, Any], time: Any, by: An
     if not model.converged_:
         message = f"The fit had not settled after {counted(model.max_iter, 'round')}. Raise --max-iter, or lower --df."
         warnings.warn(message, ConvergenceWarning, stacklevel=1)
+    if args.tips and model.n_tips_ != args.tips:
+        warnings.warn(f"The tree has {model.n_tips_} ends, not the {args.tips} that --tips asks for.", stacklevel=1)
     if by is not None or start is not None:
         model.orient(table.values, by=by, start=start, **known)
     return model.reverse() if args.reverse else model

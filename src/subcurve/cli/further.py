@@ -26,8 +26,8 @@ def write_further(args: Namespace, model: Any, table: Table, known: dict[str, An
         return
     genes, names = _beside(args, table, "X")
     if args.associations is not None:
-        labels = {"groups": table.kept.get(args.groups), "feature_names": names or table.feature_names}
-        found = associations(model, table.values, genes, **labels, **known)
+        groups, tested = table.kept.get(args.groups), names or table.feature_names
+        found = associations(model, table.values, genes, groups=groups, feature_names=tested, **known)
         if "peak_time" in found:
             found["peak_time"] = written_as(time_as, found["peak_time"].to_numpy(), model)
         _write_frame(found.reset_index(names="feature"), args.associations)

@@ -68,7 +68,7 @@ def split_errors(args: Namespace, table: Table, features: Sequence[str] = ()) ->
         table, errors = _errors_beside(table, args.errors, features or _listed_in(table, args.columns))
     else:
         errors = _errors_from_file(args, table)
-    if np.isnan(errors).any() and (lost := np.sum(np.isnan(errors) & ~np.isnan(dense(table.values)))):
+    if np.isnan(errors).any() and (lost := int(np.sum(np.isnan(errors) & ~np.isnan(dense(table.values))))):
         message = f"--errors is empty for {counted(lost, 'measured cell')}, which count as missing. Use 0 for no error."
         warnings.warn(message, stacklevel=1)
     return table, errors

@@ -59,6 +59,6 @@ def written_as(kind: str, times: Array, model: Any) -> Array:
     unit, per_second = ("s", 1) if np.ptp(model._model.clock.times) > _LONG_SECONDS else ("ms", 1000)
     spans = np.round(times * per_second).astype(f"m8[{unit}]")
     if kind == "date" and model._model.clock.period is None:
-        return np.datetime64(0, unit) + spans
+        return spans.view(f"M8[{unit}]")
     codes, distinct = pd.factorize(spans)
     return np.array([*map(str, pd.TimedeltaIndex(distinct)), None], object)[codes]
