@@ -353,6 +353,14 @@ def test_utf8_whose_letters_outrun_the_detectors_sample(shift):
     assert (table.ids["n"].tolist(), "Text was read" in table.summary()) == (ids, False)
 
 
+@pytest.mark.parametrize("cell", ["inf", "-Inf", "-n.d.", "#DIV/0!"])
+def test_an_odd_cell_can_be_declared_missing_as_the_message_says(cell):
+    with pytest.raises(TableError) as error:
+        read_table(save(CLEAN.decode().replace("-3.5", cell)))
+    table = read_with(re.search(r"--missing.'.*?'", str(error.value))[0])
+    np.testing.assert_array_equal(table.values[1], [np.nan, 4])
+
+
 def test_genes_in_rows():
     save(
         "Geneid\tChr\tStart\tEnd\tLength\ts1\ts2\n"

@@ -26,6 +26,7 @@ def _number_pattern(decimal: str, group_marks: str) -> str:
 
 _WITH_POINT = re.compile(_number_pattern(".", "," + _GROUP_MARKS))
 _WITH_COMMA = re.compile(_number_pattern(",", "." + _GROUP_MARKS))
+_CODE = re.compile(r"[-+]?(\d+(\.\d*)?(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE | re.ASCII)
 # A measurement with something around it: <0.1, $5, (1.2), 5%, 12 mg, 1.5mm. Not 24h or 3B, which are labels.
 _DECORATED = (
     f"^(?:[<>≤≥~$€£¥(] ?)?[-+{MINUS}]?[$€£¥]?[0-9]+(?:[,.][0-9]{{3}})*"
@@ -86,7 +87,7 @@ class NumberFormat:
     def blank_codes(self, values: np.ndarray) -> np.ndarray:
         """Replace numeric codes for a missing value, so that -999 also covers -999.0."""
         codes = [code.replace(",", ".") for code in self.missing]
-        numeric = [float(code) for code in codes if re.fullmatch(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", code)]
+        numeric = [float(code) for code in codes if _CODE.fullmatch(code)]
         return np.where(np.isin(values, np.array(numeric, values.dtype)), np.nan, values) if numeric else values
 
     def parse(self, text: pa.Array) -> tuple[np.ndarray, np.ndarray]:

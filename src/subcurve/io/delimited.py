@@ -21,7 +21,7 @@ from subcurve.io.frames import Frame
 from subcurve.io.grid import Grid, cut_table
 from subcurve.io.layout import HEAD_LINES, spread
 from subcurve.io.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, check_limit
-from subcurve.io.messages import TableError, quoted
+from subcurve.io.messages import TableError, printable, quoted
 
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
 _NAME_IT = "name the encoding with --encoding, such as cp1252, cp1250 or shift_jis."
@@ -70,7 +70,7 @@ def _to_utf8(data: bytes, given: str | None) -> tuple[bytes, list[str]]:
     try:
         data = (text := data.decode(encoding or "").removeprefix("\ufeff")).encode()
     except (LookupError, UnicodeError) as error:
-        raise TableError(f"The file is not {quoted(encoding or 'plain')} text. If it is a table, {_NAME_IT}") from error
+        raise TableError(f"The file is not {printable(encoding or 'plain')} text. To read it, {_NAME_IT}") from error
     if given or re.match("utf-(8|16|32)", str(encoding).lower()):
         return data, []
     word = re.search(r"\w{0,20}[^\0-\x7f]+\w*|$", text[max(0, first - 20) :][:100])

@@ -217,7 +217,7 @@ def _check_numbers(frame: Frame, index: int, name: str) -> None:
         return
     cell = frame.cells(index)[rows[0]]
     more = f" ({counted(len(rows), 'such cell')} in the column)" if len(rows) > 1 else ""
-    remedy = f"Correct it, or use --missing {quoted(cell)} if it means no value"
+    remedy = f"Correct it, or use --missing{'=' if cell.startswith('-') else ' '}{quoted(cell)} if it means no value"
     if marks[rows[0]] == PERCENT:
         remedy = "Put a percent sign on every number of the column, or on none"
     elif marks[rows[0]] == ODD and is_number(cell):
