@@ -1,5 +1,7 @@
 """Trends, shares of variance, the bootstrap and the comparison, against simulation and scikit-learn."""
 
+import warnings
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -9,11 +11,11 @@ from scipy import sparse
 from scipy.stats import multivariate_normal
 from sklearn import config_context
 from sklearn.decomposition import PCA, FactorAnalysis
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from support import CURVES, arc
 
 import subcurve
-from subcurve import PrincipalCurve, SubspaceCurve, datasets
+from subcurve import PrincipalCurve, SubspaceCurve, SubspaceTree, datasets
 from subcurve.diagnostics import bootstrap, compare, comparison, describe_fit, explained_variance, rivals, trends
 
 CONTAINERS = {
@@ -75,6 +77,85 @@ def test_trends_on_a_loop_are_periodic(loop):
     found = trends(model, data.X, np.sin(turn * model.transform(data.X) + 1) + 0.2 * noise(2_000, 1))["x0"]
     assert (found.index[0], found.index[-1], found.iloc[0]) == (0, model.length_, found.iloc[-1])
     np.testing.assert_allclose(found, np.sin(turn * found.index + 1), atol=0.06)
+
+
+def test_the_total_share_weighs_columns_as_the_fit_does():
+    table = np.c_[arc(1_000, 0.02)[0], 0.8 * noise(1_000, 1)]
+    by_variance, evenly = table[:, :2].var(axis=0).sum() / table.var(axis=0).sum(), 2 / 3
+    for standardize, share in ((False, by_variance), (True, evenly)):
+        model = SubspaceCurve(standardize=standardize).fit(table)
+        assert explained_variance(model, table).attrs["total"] == pytest.approx(share, abs=0.02)
+
+
+def test_trends_leave_out_offsets_and_missing_cells(bend):
+    model, table, angle = bend
+    batch, depth = angle + noise(200, 1)[:, 0] > 1.5, noise(200, 1, 2)[:, 0] + angle
+    wave = np.sin(2 * model.transform(table)[:, 0])
+    values = np.tile(wave + 5 * (batch - batch.mean()) + depth - depth.mean(), (2, 1)).T
+    values[::9, 1], known = np.nan, {"batch": batch, "covariates": depth}
+    found = trends(model, table, values, **known).iloc[5:-5]
+    np.testing.assert_allclose(found, np.tile(np.sin(2 * found.index), (2, 1)).T, atol=0.05)
+    assert explained_variance(model, table, values, **known).min() > 0.99
+
+
+def test_counts_are_followed_as_shares():
+    rng = np.random.default_rng(0)
+    time, effort = rng.random((400, 1)), rng.lognormal(4, 1, (400, 1))
+    table = rng.poisson(effort * np.exp(-(((time - np.linspace(0, 1, 12)) / 0.15) ** 2)))
+    model = SubspaceCurve().fit(table)
+    assert model.scaling_ == "abundance"
+    assert explained_variance(model, table).min() > 0.8
+    np.testing.assert_allclose(trends(model, table).sum(axis=1), model.inverse_transform([0]).sum())
+    assert bootstrap(model, table, n_resamples=2).order_stability > 0.98
+    result = compare(table[:80], standardize="auto")
+    assert result.attrs["scaling"] == "abundance"
+    assert result.loc["PCA", "reconstruction_error"] < 1  # Roots of shares have length 1.
+
+
+def test_what_is_known_of_the_rows_reaches_every_refit_and_method():
+    table, angle = arc(240)
+    batch = np.arange(240) % 2
+    table = np.c_[table, np.cos(2 * angle)] + 3 * batch[:, None]
+    table[::10, 0], table[5] = np.nan, np.nan
+    known = {"batch": batch, "errors": 0.01}
+    model = SubspaceCurve().fit(table, **known)
+    assert bootstrap(model, table, n_resamples=2, **known).order_stability > 0.98
+    assert explained_variance(model, table, **known).min() > 0.9
+    result = compare(table[:80], batch=batch[:80], errors=0.01, closed=False)
+    assert result.attrs["n_rows"] == 79
+    assert result.loc["constrained curve", "reconstruction_error"] < 0.05
+
+
+def test_refits_need_the_times_that_the_fit_had(bend):
+    _, table, angle = bend
+    model = PrincipalCurve(df=6, closed=False).fit(table, time=angle)
+    assert bootstrap(model, table, n_resamples=2, time=angle).order_stability > 0.99
+    with pytest.warns(UserWarning, match="Give time here too"):
+        bootstrap(model, table, n_resamples=2)
+
+
+def test_a_tree_has_trends_and_a_band_for_each_lineage():
+    data = datasets.make_tree(900, n_noise=2)
+    tree = SubspaceTree().fit(data.X).orient(data.X, by=data.position)
+    found, result = trends(tree, data.X), bootstrap(tree, data.X, n_resamples=3)
+    for lineage in (0, 1):
+        points = tree.lineage(lineage).inverse_transform(found.loc[lineage].index)
+        np.testing.assert_allclose(found.loc[lineage].iloc[:, :2], points[:, :2], atol=0.15)
+    assert result.curve.index.names == ["lineage", "position"]
+    assert min(result.order_stability, result.shape_stability) > 0.97
+    assert np.median(np.abs(result.deviations[..., :2])) < 0.05
+    assert bootstrap(tree.lineage(1), data.X, n_resamples=2).order_stability > 0.97
+
+
+def test_threads_change_nothing_and_unsettled_refits_are_silent(bend, monkeypatch):
+    table = bend[1]
+    with pytest.warns(ConvergenceWarning):
+        model = PrincipalCurve(df=12, closed=False, max_iter=1).fit(table)
+    with warnings.catch_warnings(action="error"), monkeypatch.context() as patch:
+        patch.setattr(warnings, "simplefilter", None)
+        one, three = (bootstrap(model, table, n_resamples=5, n_jobs=n_jobs) for n_jobs in (1, 3))
+    np.testing.assert_array_equal(one.deviations, three.deviations)
+    assert one.refits.equals(three.refits)
 
 
 @containers
@@ -253,7 +334,7 @@ def test_verdicts_on_a_curve_and_on_too_few_rows(loop):
         (lambda model, X: trends(PCA(), X), TypeError, "got PCA"),
         (lambda model, X: trends(SubspaceCurve(), X), NotFittedError, "not fitted"),
         (lambda model, X: trends(model, X, X[:9]), ValueError, "one row for each"),
-        (lambda model, X: trends(model, X, X * [1, np.nan]), ValueError, "values holds 200 NaN"),
+        (lambda model, X: trends(model, X, X * [1, np.inf]), ValueError, "values holds 200 infinite"),
         (lambda model, X: trends(model, X, df=1), ValueError, "df must be"),
         (lambda model, X: trends(model, X[:1]), ValueError, "one position"),
         (lambda model, X: trends(model, X, feature_names=["a"]), ValueError, "one name for each"),

@@ -105,7 +105,7 @@ def differences(
 def _labels(places: Places, by: Any, groups: Any, df: float) -> tuple[Places, Contrast]:
     given = checks.check_per_row("by", by, len(places.position), numeric=False)
     places = places.among(pd.notna(given[places.used]))
-    codes, labels = pd.factorize(given[places.used])
+    codes, labels = pd.factorize(given[places.used], sort=True)
     if not 2 <= len(labels) <= _MOST_LABELS:
         raise ValueError(
             f"by must hold 2 to {_MOST_LABELS} labels among the placed rows; got {len(labels)}. "

@@ -123,7 +123,7 @@ def tree(
     --------
     >>> import anndata
     >>> from subcurve import datasets, tl
-    >>> data = datasets.make_tree()
+    >>> data = datasets.make_tree(n_noise=2)
     >>> adata = anndata.AnnData(data.X, obs={"is_stem": data.position < 0.05})
     >>> tl.tree(adata, groupby="is_stem", root=True)
     >>> adata.obsm["subcurve_lineages"].shape
