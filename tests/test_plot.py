@@ -30,7 +30,7 @@ def loop():
 
 @pytest.fixture(scope="module")
 def tree():
-    data = datasets.make_tree(400, n_noise=1, noise_scale=1)
+    data = datasets.make_tree(400, n_noise=2)
     return SubspaceTree().fit(data.X).orient(data.X, by=data.position), data.X
 
 
@@ -259,6 +259,12 @@ def test_a_tree_is_drawn_whole_with_its_tips_numbered(tree):
         assert tip.get_text() == str(lineage)
         np.testing.assert_allclose(tip.xy, curve.inverse_transform([curve.length_])[0, :2], atol=0.25)
     assert len(ax.texts) == 2
+
+
+def test_a_tree_has_a_band_along_each_lineage(tree):
+    ax = plot.curve(*tree, band=diagnostics.bootstrap(*tree, n_resamples=2), ax=blank())
+    for patch, tip in zip(ax.patches, ax.texts, strict=True):
+        assert np.linalg.norm(patch.get_path().vertices - tip.xy, axis=1).min() < 0.2
 
 
 def test_dendrogram_puts_each_row_beside_its_branch(tree):
