@@ -167,7 +167,7 @@ def test_report(run):
 def test_a_fork_becomes_a_tree_unless_a_curve_is_asked_for(run):
     data = datasets.make_tree(400, n_noise=1)
     pd.DataFrame(data.X).add_prefix("x").assign(root=data.position < 0.05).to_csv("fork.csv", index=False)
-    result, _ = run("fit fork.csv --start root=True --save model --curve-out points.csv")
+    result, _ = run("fit fork.csv --start root=True --save model --curve-out points.csv --report page.html")
     tree = subcurve.load("model")
     assert " ".join(result).endswith("beyond_end membership branch lineage_0 lineage_1")
     assert spearmanr(result["position"], data.position)[0] > 0.95
