@@ -13,7 +13,7 @@ from subcurve.direction import orientation_warnings, oriented
 from subcurve.estimators import checks
 from subcurve.estimators.base import TableTransformer
 from subcurve.estimators.knowledge import Knowledge
-from subcurve.estimators.projection import Projection
+from subcurve.estimators.projection import Projection, project_rows
 from subcurve.model import CurveModel
 from subcurve.procedures.study import Study
 from subcurve.procedures.timing import in_time_order
@@ -137,11 +137,7 @@ class FittedSkeleton(TableTransformer):
         -------
         Projection
         """
-        model, rows = self._read(X, batch, covariates, errors)
-        described = rows.stack(model.describe)
-        where, (distance, membership, size) = Location.of(described), np.array(described[:, 2:].T, order="C")
-        position, beyond_end = model.curve.position(where) * model.unit, np.abs(where.share - 0.5) > 0.5 + 1e-7
-        return Projection(position, distance, beyond_end, membership < 0.5, membership, model, where, size)
+        return project_rows(*self._read(X, batch, covariates, errors))
 
     def position_interval(
         self, X: Any, level: float = 0.9, *, batch: Any = None, covariates: Any = None, errors: Any = None

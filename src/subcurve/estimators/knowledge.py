@@ -35,8 +35,8 @@ class Knowledge:
 
     def added_to(self, inputs: Inputs, settings: Settings) -> tuple[Inputs, Settings]:
         rows, effects = inputs.rows, None
-        codes, labels = _batches(self.batch, len(rows))
-        covariates = _covariates(self.covariates, len(rows))
+        codes, labels = batch_codes(self.batch, len(rows))
+        covariates = check_covariates(self.covariates, len(rows))
         if labels or covariates.shape[1]:
             if 2 * (len(labels) + covariates.shape[1]) > len(rows):
                 raise ValueError(
@@ -48,7 +48,7 @@ class Knowledge:
             centre = np.average(covariates, axis=0, weights=inputs.weights) if covariates.size else np.zeros(0)
             effects = Effects(tuple(labels), centre, np.zeros((len(labels) + len(centre), rows.table.shape[1])))
         if effects is not None or self.errors is not None:
-            rows = replace(rows, known=(codes, covariates, _errors(self.errors, rows)))
+            rows = replace(rows, known=(codes, covariates, check_errors(self.errors, rows)))
         return replace(inputs, rows=rows, effects=effects, time=self._times(len(rows))), self._cyclic(inputs, settings)
 
     def for_model(self, model: CurveModel, rows: Rows) -> tuple[CurveModel, Rows]:
@@ -57,7 +57,7 @@ class Knowledge:
         if effects is None and self.batch is self.covariates is self.errors is None:
             return model, rows
         fitted, n_covariates = ((), 0) if effects is None else (effects.labels, len(effects.centre))
-        (codes, labels), covariates = _batches(self.batch, n_rows), _covariates(self.covariates, n_rows)
+        (codes, labels), covariates = batch_codes(self.batch, n_rows), check_covariates(self.covariates, n_rows)
         if bool(labels) != bool(fitted):
             remedy = "with batches. Give batch for these rows too" if fitted else "without batches. Leave batch out"
             raise ValueError(f"The model was fitted {remedy}.")
@@ -68,7 +68,7 @@ class Knowledge:
             )
         new = [label for label in labels if label not in set(fitted)]
         codes = pd.Index([*fitted, *new]).get_indexer(labels)[codes] if labels else codes
-        rows = replace(rows, known=(codes, covariates, _errors(self.errors, rows)))
+        rows = replace(rows, known=(codes, covariates, check_errors(self.errors, rows)))
         if effects is None or not new:
             return model, rows
         model = replace(model, effects=effects.with_batches(new, np.zeros((len(new), rows.table.shape[1]))))
@@ -99,7 +99,7 @@ class Knowledge:
         return replace(settings, closed=True, period=float(period))
 
 
-def _batches(batch: Any, n_rows: int) -> tuple[Array, list[str]]:
+def batch_codes(batch: Any, n_rows: int) -> tuple[Array, list[str]]:
     """Codes, and the labels as text in sorted order, so that neither depends on the order of the rows."""
     if batch is None:
         return np.broadcast_to(np.int32(0), n_rows), []
@@ -117,7 +117,7 @@ def _batches(batch: Any, n_rows: int) -> tuple[Array, list[str]]:
     return index.astype(np.int32)[codes], distinct.tolist()
 
 
-def _covariates(covariates: Any, n_rows: int) -> Array:
+def check_covariates(covariates: Any, n_rows: int) -> Array:
     if covariates is None:
         return np.zeros((n_rows, 0))
     try:
@@ -133,7 +133,7 @@ def _covariates(covariates: Any, n_rows: int) -> Array:
     return values.reshape(n_rows, -1)
 
 
-def _errors(errors: Any, rows: Rows) -> Array:
+def check_errors(errors: Any, rows: Rows) -> Array:
     """NaN counts as infinite: nothing says how far such a cell can be trusted."""
     if errors is None:
         return np.zeros((len(rows), 0))

@@ -1,6 +1,7 @@
 """What every format's reader hands over, before any column has been given a role."""
 
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from subcurve.io.cells import NumberFormat, spelled
 from subcurve.io.messages import quoted
 
 LABEL = "Carried as ids"
+_TILE = 2**14  # cells parsed at a time, so that their lines stay in the cache
 
 
 @dataclass
@@ -25,20 +27,20 @@ class Frame:
     number_format: NumberFormat = field(default_factory=NumberFormat)
     typed: dict[int, pd.Series] = field(default_factory=dict)  # columns that have a type in the file
     labels: dict[int, str] = field(default_factory=dict)  # why the file itself rules a column out as a feature
-    text: Any = None  # the cells that the file holds as text; this and the next two are None for a matrix
+    text: Any = None  # a function from places to the cells held as text; this and the next two are None for a matrix
     places: Any = None  # each cell's place in `text`, or -1 for a typed number
     marks: Any = None  # each cell's mark from `NumberFormat.parse`
     transposed_from: "Frame | None" = None
 
     def parsed(self) -> "Frame":
         """Fill in the numbers that are written as text."""
-        self.marks = np.zeros(self.places.shape, np.int8)
-        step = max(1, 2**16 // max(1, len(self.lines)))
-        for start in range(0, len(self.names), step):
-            strip = np.s_[:, start : start + step]
-            if (is_text := self.places[strip] >= 0).any():
-                cells = self.text.take(self.places[strip][is_text])
-                self.values[strip][is_text], self.marks[strip][is_text] = self.number_format.parse(cells)
+        self.marks = np.zeros(self.places.shape, np.int8, order="F")
+        step = max(1, _TILE // max(1, len(self.lines)))
+        for row, column in product(range(0, len(self.lines), _TILE), range(0, len(self.names), step)):
+            tile = np.s_[row : row + _TILE, column : column + step]
+            if (is_text := self.places[tile] >= 0).any():
+                cells = self.text(self.places[tile][is_text])
+                self.values[tile][is_text], self.marks[tile][is_text] = self.number_format.parse(cells)
         return self
 
     def numbers(self, column: int) -> np.ndarray:
@@ -47,12 +49,10 @@ class Frame:
 
     def cells(self, column: int) -> np.ndarray:
         """A column as text, with "" where it is empty."""
-        if column in self.typed:
-            return spelled(self.typed[column])
-        if self.places is None:
-            return spelled(pd.Series(self.numbers(column)))
+        if column in self.typed or self.places is None:
+            return spelled(self.typed[column] if column in self.typed else pd.Series(self.numbers(column)))
         places = self.places[:, column]
-        cells = self.text.take(pa.array(places, mask=places < 0)).to_numpy(False, writable=True)
+        cells = self.text(pa.array(places, mask=places < 0)).to_numpy(False, writable=True)
         cells[places < 0] = spelled(pd.Series(self.values[places < 0, column]))
         return cells
 
@@ -65,9 +65,8 @@ class Frame:
 
 def unique_names(names: list[str]) -> list[str]:
     """Name the unnamed columns by position, and number the repeats as `a`, `a.1`, `a.2`."""
-    taken = set(names)
+    taken, result = set(names), []
     repeats: dict[str, int] = {}
-    result = []
     for index, given in enumerate(names):
         stem = name = given or ("id" if index == 0 and any(names) else f"column_{index + 1}")
         if stem in repeats or not given:
