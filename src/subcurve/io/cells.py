@@ -26,6 +26,7 @@ def _number_pattern(decimal: str, group_marks: str) -> str:
 
 _WITH_POINT = re.compile(_number_pattern(".", "," + _GROUP_MARKS))
 _WITH_COMMA = re.compile(_number_pattern(",", "." + _GROUP_MARKS))
+_CODE = re.compile(r"[-+]?(\d+(\.\d*)?(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE | re.ASCII)
 # A measurement with something around it: <0.1, $5, (1.2), 5%, 12 mg, 1.5mm. Not 24h or 3B, which are labels.
 _DECORATED = (
     f"^(?:[<>≤≥~$€£¥(] ?)?[-+{MINUS}]?[$€£¥]?[0-9]+(?:[,.][0-9]{{3}})*"
@@ -40,8 +41,7 @@ def is_number(cell: str) -> bool:
 
 def infer_decimal(cells: Iterable[tuple[int, str]], points_may_group: bool) -> str | None:
     """Choose the decimal mark from (line, cell) pairs. None means that no cell tells."""
-    votes = {".": 0, ",": 0}
-    doubtful = None
+    votes, doubtful = {".": 0, ",": 0}, None
     for line, cell in cells:
         with_point, with_comma = bool(_WITH_POINT.fullmatch(cell)), bool(_WITH_COMMA.fullmatch(cell))
         if with_point != with_comma:
@@ -72,7 +72,8 @@ def is_text(odd: pa.Array, values: np.ndarray) -> bool:
     present = values[~np.isnan(values)]
     # Many different numbers and one word, such as "ND", are numbers however often the word comes.
     many_numbers = len(present) > 2 and len(np.unique(present)) > 2 * len(words.unique())
-    return len(present) + len(odd) < 2 * len(words) and not many_numbers
+    are_labels = not len(present) and 4 * len(odd.unique()) <= len(odd)  # such as "16 cells", which repeats
+    return are_labels or (len(present) + len(odd) < 2 * len(words) and not many_numbers)
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class NumberFormat:
     def blank_codes(self, values: np.ndarray) -> np.ndarray:
         """Replace numeric codes for a missing value, so that -999 also covers -999.0."""
         codes = [code.replace(",", ".") for code in self.missing]
-        numeric = [float(code) for code in codes if re.fullmatch(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", code)]
+        numeric = [float(code) for code in codes if _CODE.fullmatch(code)]
         return np.where(np.isin(values, np.array(numeric, values.dtype)), np.nan, values) if numeric else values
 
     def parse(self, text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
