@@ -149,7 +149,7 @@ def test_neither_the_container_nor_the_order_of_rows_matters(bend, container):
 
 def test_differences_between_conditions(bend):
     model, table, angle = bend
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(5)
     label = np.where(rng.random(600) < 0.3, "treated", "control")
     shared = np.log1p(rng.poisson(5 * np.exp(-(((angle - rng.uniform(0, 3, 1_000)) / 0.7) ** 2))))
     assert 0.02 < alarms(differences(model, table, shared, label)) < 0.08

@@ -116,7 +116,7 @@ def test_what_is_known_of_the_rows_reaches_every_refit_and_method():
     table, angle = arc(240)
     batch = np.arange(240) % 2
     table = np.c_[table, np.cos(2 * angle)] + 3 * batch[:, None]
-    table[::10, 0], table[5] = np.nan, np.nan
+    table[::10, 2], table[5] = np.nan, np.nan
     known = {"batch": batch, "errors": 0.01}
     model = SubspaceCurve().fit(table, **known)
     assert bootstrap(model, table, n_resamples=2, **known).order_stability > 0.98

@@ -154,9 +154,10 @@ def chosen_columns(values: Any, places: Places) -> Columns:
 
 def smoothed(places: Places, columns: Columns, df: float, names: pd.Index, is_own: bool) -> Smooths:
     nodes, variances = np.full((places.grid.graph.n_vertices, len(names)), np.nan), np.zeros((2, len(names)))
+    typical = places.offsets.mean(axis=0)
     with one_blas_thread():
         for index, seen, part in columns.complete_parts(_MOST_COLUMNS):
-            nodes[:, index], variances[:, index] = _smooth(places if seen.all() else places.among(seen), part, df)
+            nodes[:, index], variances[:, index] = _smooth(places if seen.all() else places.among(seen), part, df, typical)
     left, total = variances
     explained = np.clip(1 - np.divide(left, total, out=np.ones(len(names)), where=total > 0), 0, 1)
     weights = places.grid.model.scaler.scale**-2.0 if is_own else np.ones(len(names))
@@ -166,8 +167,8 @@ def smoothed(places: Places, columns: Columns, df: float, names: pd.Index, is_ow
     return Smooths(columns.rows, places, nodes, shares, overall)
 
 
-def _smooth(places: Places, columns: Columns, df: float) -> tuple[Array, Array]:
-    """Values at the nodes, fitted together with the offsets; and the variances left with and without that trend."""
+def _smooth(places: Places, columns: Columns, df: float, typical: Array) -> tuple[Array, Array]:
+    """Values at the nodes for a row with `typical` offsets; and the variances left with and without that trend."""
     design, n_nodes, n_rows = sparse.hstack([places.shares, places.offsets], "csr"), *places.shares.shape[::-1]
     centre, sums, squares = columns.sums(design)
     gram = (design.T @ design).toarray()
@@ -188,4 +189,4 @@ def _smooth(places: Places, columns: Columns, df: float) -> tuple[Array, Array]:
     left_df, total_df = n_rows - 2 * np.trace(hat) + np.sum(hat * hat.T), n_rows - plain.shape[1]
     defined = (total > 1e-12 * squares) & (n_rows >= _LEAST_ROWS and min(left_df, total_df) > 0.5)
     variances = np.array([left / max(left_df, 0.5), total / max(total_df, 0.5)]) * defined
-    return fitted[:n_nodes] + offsets[0] @ fitted[n_nodes:] / n_rows + centre, variances
+    return fitted[:n_nodes] + typical @ fitted[n_nodes:] + centre, variances

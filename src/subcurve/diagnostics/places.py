@@ -50,7 +50,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Places:
-    """`rows` and `position` are of every row. The other fields are of the rows that count, which `used` numbers.
+    """`rows`, `position` and `distance` are of every row. The other fields are of the rows that count, which `used` numbers.
 
     `offsets` is the design matrix of the batches and covariates, after a column of ones.
     """
@@ -58,6 +58,7 @@ class Places:
     grid: Grid
     rows: Rows
     position: Array
+    distance: Array
     used: Array
     on_skeleton: Location
     offsets: sparse.csr_array
@@ -69,6 +70,11 @@ class Places:
     @cached_property
     def shares(self) -> sparse.csr_array:
         return vertex_shares(self.grid.graph, self.where)
+
+    @cached_property
+    def order(self) -> Array:
+        """Along the grid. Distance breaks the ties at a corner, so that the order of the rows does not."""
+        return np.lexsort((self.distance[self.used], self.where.share, self.where.edge))
 
     def among(self, wanted: Array) -> "Places":
         """Those of the used rows that this mask keeps."""
@@ -86,7 +92,7 @@ def place_rows(model: Any, X: Any, batch: Any = None, covariates: Any = None, er
     if used.sum() < 2 or np.ptp(position[used]) == 0:
         raise ValueError("All rows of X have one position, so there is no trend to follow. Give more rows.")
     grid, offsets = _grid(fitted, position[used]), _offset_design(len(rows), batch, covariates)
-    return Places(grid, rows, position, np.arange(len(rows)), projection._where, offsets).among(used)
+    return Places(grid, rows, position, projection.distance, np.arange(len(rows)), projection._where, offsets).among(used)
 
 
 def node_shares(place: Array, closed: bool) -> Any:

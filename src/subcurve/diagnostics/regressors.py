@@ -45,14 +45,13 @@ def units_for(places: Places, groups: Any) -> Array:
     codes = checks.check_groups(groups, len(places.position))
     if codes is not None:
         return codes[places.used]
-    return np.argsort(np.lexsort(places.where[::-1])) % _DEALT_UNITS
+    return np.argsort(places.order) % _DEALT_UNITS
 
 
 def placing_doubt(places: Places, shapes: Array) -> Array:
     """The covariance of the `shapes` at a row that the model's noise causes, by shaking rows and placing them again."""
     model, grid, mixture = places.grid.model, places.grid, places.grid.model.mixture
-    ordered = np.lexsort(places.where[::-1])
-    some = ordered[:: -(-len(ordered) // affordable_rows(places.rows, _DOUBTED_ROWS))]
+    some = places.order[:: -(-len(places.used) // affordable_rows(places.rows, _DOUBTED_ROWS))]
     points = model.curve.point(Location(*(part[some] for part in places.on_skeleton)))
     noise = mixture.width[mixture.skeleton.locate(points, mixture.metric)[0].edge, None, None] ** 2 * mixture.noise
     rows = subset(places.rows, places.used[some])
