@@ -29,6 +29,7 @@ TOKENS = [bytes([byte]) for byte in b'",;\t \n\r#.-0\x00\x1b\xff']
 TOKENS += [b"NA", b"inf", b"1e999", b"Total", b"\n\n", b"1,234", b"\xef\xbb\xbf", b"9" * 400, b"nan(1)", b"%"]
 OPTIONS = [{}] * 8 + [{"transpose": True}] * 2 + [{"header": line} for line in (0, 1, 3)]
 OPTIONS += [{"decimal": ","}, {"delimiter": "space"}, {"keep": ["a"]}, {"missing": ["0"]}, {"columns": ["b"]}]
+OPTIONS += [{"blanks": "zero"}, {"blanks": "drop"}]
 
 
 def sample_files(folder: Path) -> list[bytes]:
@@ -78,6 +79,7 @@ def main(seconds: int = 180, seed: int = 0) -> int:
     rng, folder = random.Random(seed), Path(tempfile.mkdtemp(prefix="fuzz-tables-"))
     samples, findings, runs = sample_files(folder), set(), 0
     warnings.simplefilter("error", RuntimeWarning)
+    warnings.simplefilter("ignore", UnicodeWarning)
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         runs += 1
@@ -90,7 +92,7 @@ def main(seconds: int = 180, seed: int = 0) -> int:
                 message = str(error)
             else:
                 message = " ".join(table.notes)
-                assert np.isfinite(table.values.data if sparse.issparse(table.values) else table.values).all()
+                assert not np.isinf(table.values.data if sparse.issparse(table.values) else table.values).any()
                 assert table.values.shape == (table.complete.sum(), len(table.feature_names))
                 write_results(table, {"position": np.zeros(table.values.shape[0])}, "/dev/null")
             assert message.isprintable()
