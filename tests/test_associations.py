@@ -135,6 +135,8 @@ def test_missing_cells_are_left_out(bend):
     assert found["p_value"].iloc[0] < 1e-4
     assert alarms(found[1:-1]) < 0.1
     assert np.isnan(found["q_value"].iloc[-1])
+    early = associations(model, table, np.where(angle < 2, angle, np.nan)).iloc[0]
+    assert (early["peak_time"], early["amplitude"]) == pytest.approx((2, 2), abs=0.2)
 
 
 @pytest.mark.parametrize("container", [sparse.csc_matrix, lambda table: da.from_array(table, (170, 2))])

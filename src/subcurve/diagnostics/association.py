@@ -99,7 +99,8 @@ def associations(
             scale = grid.model.scaler.scale if values is None else np.ones(len(names))
             p_value = np.maximum(p_value, suspect * _against_other_columns(hypothesis, columns, scale))
 
-    peak, amplitude = smooths.nodes.argmax(axis=0), np.ptp(smooths.nodes, axis=0)
+    heights = np.ma.masked_array(smooths.nodes, ~smooths.covered)
+    peak, amplitude = heights.argmax(axis=0), heights.ptp(axis=0).filled(np.nan)
     table = {"p_value": p_value, "q_value": q_values(p_value), "explained": smooths.explained.to_numpy()}
     table |= {"peak": np.where(amplitude > 0, grid.position[peak], np.nan), "amplitude": amplitude}
     if grid.model.clock is not None:

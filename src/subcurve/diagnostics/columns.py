@@ -31,6 +31,7 @@ class Smooths:
     nodes: Array
     explained: pd.Series
     total_explained: float
+    covered: Array  # like `nodes`: whether the column has cells about there, or its trend is only continued
 
     @property
     def position(self) -> Array:
@@ -141,7 +142,7 @@ def smooth_columns(
 
 
 def check_df(df: Any) -> None:
-    if not isinstance(df, Real) or not LINE_DF <= df <= N_NODES / 2:
+    if not isinstance(df, Real) or not LINE_DF <= float(df) <= N_NODES / 2:
         raise ValueError(f"df must be a number from {LINE_DF:g} to {N_NODES / 2:g}; got {df!r}.")
 
 
@@ -154,22 +155,24 @@ def chosen_columns(values: Any, places: Places) -> Columns:
 
 def smoothed(places: Places, columns: Columns, df: float, names: pd.Index, is_own: bool) -> Smooths:
     nodes, variances = np.full((places.grid.graph.n_vertices, len(names)), np.nan), np.zeros((2, len(names)))
-    typical = places.offsets.mean(axis=0)
+    typical, covered = places.offsets.mean(axis=0), np.zeros(nodes.shape, bool)
     with one_blas_thread():
         for index, seen, part in columns.complete_parts(_MOST_COLUMNS):
-            nodes[:, index], variances[:, index] = _smooth(places if seen.all() else places.among(seen), part, df, typical)
+            own = places if seen.all() else places.among(seen)
+            nodes[:, index], variances[:, index] = _smooth(own, part, df, typical)
+            covered[:, index] = own.covered[:, None]
     left, total = variances
     explained = np.clip(1 - np.divide(left, total, out=np.ones(len(names)), where=total > 0), 0, 1)
     weights = places.grid.model.scaler.scale**-2.0 if is_own else np.ones(len(names))
     overall = float(np.clip(1 - weights @ left / (weights @ total), 0, 1)) if total.any() else 0.0
     shares = pd.Series(explained, names, name="explained_variance")
     shares.attrs["total"] = overall
-    return Smooths(columns.rows, places, nodes, shares, overall)
+    return Smooths(columns.rows, places, nodes, shares, overall, covered)
 
 
 def _smooth(places: Places, columns: Columns, df: float, typical: Array) -> tuple[Array, Array]:
     """Values at the nodes for a row with `typical` offsets; and the variances left with and without that trend."""
-    design, n_nodes, n_rows = sparse.hstack([places.shares, places.offsets], "csr"), *places.shares.shape[::-1]
+    design, (n_rows, n_nodes) = sparse.hstack([places.shares, places.offsets], "csr"), places.shares.shape
     centre, sums, squares = columns.sums(design)
     gram = (design.T @ design).toarray()
     cross, offsets, least = gram[:n_nodes, n_nodes:], gram[n_nodes:, n_nodes:], 1e-7 * n_rows

@@ -144,7 +144,7 @@ def _lineages(places: Places, lineages: Any, groups: Any, df: float) -> tuple[Pl
     chosen = np.arange(count) if lineages is None else np.unique(lineages)
     if len(chosen) < 2 or chosen.dtype.kind not in "iu" or not np.isin(chosen, np.arange(count)).all():
         raise ValueError(f"lineages must be 2 or more of {listed(list(range(count)))}; got {lineages!r}.")
-    places = places.among(graph.lineages[chosen].any(axis=0)[graph.branch_of[places.where.edge]])
+    places = places.among(graph.lineages[chosen].max(axis=0)[graph.branch_of[places.where.edge]])
     if len(places.used) < 2:
         raise ValueError("X has no rows on these lineages. Give the rows that the tree was fitted to.")
     paths = [grid.lineages[lineage] for lineage in chosen]

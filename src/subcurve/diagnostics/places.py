@@ -76,6 +76,16 @@ class Places:
         """Along the grid. Distance breaks the ties at a corner, so that the order of the rows does not."""
         return np.lexsort((self.distance[self.used], self.where.share, self.where.edge))
 
+    @cached_property
+    def covered(self) -> Array:
+        """A mask of the nodes that have rows, or lie between some."""
+        held = self.shares.sum(axis=0) > 0
+        if self.grid.graph.closed:
+            return np.ones_like(held)
+        for path in self.grid.lineages:
+            held[path] = np.maximum.accumulate(held[path]) & np.maximum.accumulate(held[path][::-1])[::-1]
+        return held
+
     def among(self, wanted: Array) -> "Places":
         """Those of the used rows that this mask keeps."""
         where = Location(*(part[wanted] for part in self.on_skeleton))
@@ -125,7 +135,8 @@ def _grid(model: CurveModel, position: Array) -> Grid:
         return Grid(model, chain(N_NODES, True), np.linspace(0, model.length, N_NODES + 1))
     ends = np.array([position.min(), position.max()])
     start, end = np.clip(ends, -_OVERHANG * model.length, (1 + _OVERHANG) * model.length)
-    return Grid(model, chain(N_NODES, False), np.linspace(*((start, end) if start < end else ends), N_NODES))
+    start, end = (start, end) if start < end else ends
+    return Grid(model, chain(N_NODES, False), np.linspace(start, end, N_NODES))
 
 
 def _offset_design(n_rows: int, batch: Any, covariates: Any) -> sparse.csr_array:

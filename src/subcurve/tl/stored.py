@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from subcurve.blocks.rows import Rows
 from subcurve.diagnostics.tables import subset
 from subcurve.estimators.loading import rebuilt
 from subcurve.estimators.tree import SubspaceTree
@@ -72,7 +71,7 @@ def fitted(adata: "AnnData", key: str = KEY) -> Fitted:
     X = fields.representation(adata, params["use_rep"], params.get("layer"), params.get("n_pcs"))[1]
     known = fields.offset_columns(adata, params) | {"errors": fields.error_table(adata, params)}
     position = np.asarray(fields.obs_column(adata, f"{key}_position", "the fit's positions"))
-    if X.shape[1] != estimator.n_features_in_ or not _places_alike(*estimator._read(X, **known), position):
+    if X.shape[1] != estimator.n_features_in_ or not _places_alike(estimator, X, known, position):
         raise ValueError(
             f"The cells' values in {quoted(params.get('layer', params['use_rep']))} have changed since the fit "
             f"{quoted(key)}, as they do when genes are dropped or components are computed anew. Fit again."
@@ -91,7 +90,8 @@ def record(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
     return kept | {"points": estimator.inverse_transform(np.linspace(0, estimator.length_, _CURVE_POINTS))}
 
 
-def _places_alike(fit: Any, rows: Rows, position: Any) -> bool:
+def _places_alike(estimator: Any, X: Any, known: dict[str, Any], position: Any) -> bool:
+    fit, rows = estimator._read(X, **known)
     index = np.arange(min(len(rows), _CHECKED_CELLS))
     again = subset(rows, index).stack(fit.position)[:, 0]
     return bool(np.isclose(again, position[index], atol=1e-3 * fit.length, equal_nan=True).mean() > 0.9)
