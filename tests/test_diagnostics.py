@@ -144,7 +144,13 @@ def test_a_tree_has_trends_and_a_band_for_each_lineage():
     assert result.curve.index.names == ["lineage", "position"]
     assert min(result.order_stability, result.shape_stability) > 0.97
     assert np.median(np.abs(result.deviations[..., :2])) < 0.05
-    assert bootstrap(tree.lineage(1), data.X, n_resamples=2).order_stability > 0.97
+
+
+def test_a_lineage_is_refitted_to_its_own_rows():
+    data = datasets.make_tree(900)
+    tree = SubspaceTree().fit(data.X).orient(data.X, by=data.position)
+    for lineage in (0, 1):
+        assert bootstrap(tree.lineage(lineage), data.X, n_resamples=2).order_stability > 0.97
 
 
 def test_threads_change_nothing_and_unsettled_refits_are_silent(bend, monkeypatch):

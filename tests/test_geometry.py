@@ -71,8 +71,9 @@ def test_width_follows_the_noise_and_ignores_clutter():
     table = ring(3_000, lambda angle: 0.2 + 0.2 * angle, turn=np.pi)[0]
     strays = np.random.default_rng(1).uniform([-14, -4], [14, 14], (500, 2))
     model = PrincipalCurve().fit(np.vstack([table, strays]))
-    x, y = model.inverse_transform(inner(model)).T
-    np.testing.assert_allclose(model.width(inner(model)), 0.2 + 0.2 * np.arctan2(y, x), rtol=0.2)
+    angle = np.linspace(0.15, 0.85, 100) * np.pi
+    position = model.transform(10 * np.c_[np.cos(angle), np.sin(angle)])
+    np.testing.assert_allclose(model.width(position), 0.2 + 0.2 * angle, rtol=0.2)
 
 
 def test_scaled_columns_are_reported_in_their_own_units():
