@@ -135,6 +135,8 @@ def test_missing_cells_are_left_out(bend):
     assert found["p_value"].iloc[0] < 1e-4
     assert alarms(found[1:-1]) < 0.1
     assert np.isnan(found["q_value"].iloc[-1])
+    early = associations(model, table, np.where(angle < 2, angle, np.nan)).iloc[0]
+    assert (early["peak_time"], early["amplitude"]) == pytest.approx((2, 2), abs=0.2)
 
 
 @pytest.mark.parametrize("container", [sparse.csc_matrix, lambda table: da.from_array(table, (170, 2))])
@@ -149,7 +151,7 @@ def test_neither_the_container_nor_the_order_of_rows_matters(bend, container):
 
 def test_differences_between_conditions(bend):
     model, table, angle = bend
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(5)
     label = np.where(rng.random(600) < 0.3, "treated", "control")
     shared = np.log1p(rng.poisson(5 * np.exp(-(((angle - rng.uniform(0, 3, 1_000)) / 0.7) ** 2))))
     assert 0.02 < alarms(differences(model, table, shared, label)) < 0.08

@@ -116,7 +116,7 @@ def test_what_is_known_of_the_rows_reaches_every_refit_and_method():
     table, angle = arc(240)
     batch = np.arange(240) % 2
     table = np.c_[table, np.cos(2 * angle)] + 3 * batch[:, None]
-    table[::10, 0], table[5] = np.nan, np.nan
+    table[::10, 2], table[5] = np.nan, np.nan
     known = {"batch": batch, "errors": 0.01}
     model = SubspaceCurve().fit(table, **known)
     assert bootstrap(model, table, n_resamples=2, **known).order_stability > 0.98
@@ -144,7 +144,13 @@ def test_a_tree_has_trends_and_a_band_for_each_lineage():
     assert result.curve.index.names == ["lineage", "position"]
     assert min(result.order_stability, result.shape_stability) > 0.97
     assert np.median(np.abs(result.deviations[..., :2])) < 0.05
-    assert bootstrap(tree.lineage(1), data.X, n_resamples=2).order_stability > 0.97
+
+
+def test_a_lineage_is_refitted_to_its_own_rows():
+    data = datasets.make_tree(900)
+    tree = SubspaceTree().fit(data.X).orient(data.X, by=data.position)
+    for lineage in (0, 1):
+        assert bootstrap(tree.lineage(lineage), data.X, n_resamples=2).order_stability > 0.97
 
 
 def test_threads_change_nothing_and_unsettled_refits_are_silent(bend, monkeypatch):
