@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from support import CURVES, arc
 
-from subcurve import PrincipalCurve, SubspaceCurve, SubspaceTree, datasets
+from subcurve import PrincipalCurve, SubspaceCurve, SubspaceTree, datasets, lineages
 from subcurve.diagnostics import describe_fit
 
 NOISE = np.random.default_rng(0).normal(size=(120, 3))
@@ -86,9 +86,22 @@ def test_evidence_is_graded_by_its_standard_error(curve, gain, error, words):
 
 def test_branches_that_gain_little_are_doubted(curve):
     results = {"chosen": [True, False], "standard_error": [0.1, 0.1], "n_tips": [3, 2]}
-    for rival, doubted in ((0.95, True), (0.5, False)):
-        verdict = describe_fit(judged(curve, shape="tree", results=results | {"score": [1, rival]}))
-        assert ("in doubt" in verdict) == doubted
+    for score, gain, doubted in ((0.95, 0.95, True), (0.5, 0.95, False), (0.95, 0.5, False)):
+        scored = results | {"score": [1, score], "nonlinearity": [1, gain]}
+        assert ("in doubt" in describe_fit(judged(curve, shape="tree", results=scored))) == doubted
+
+
+def test_a_tree_without_a_fork_says_so():
+    table, angle = arc()
+    model = SubspaceTree().fit(table)
+    assert "No fork was found. " in describe_fit(model)
+    assert "two lineages" in describe_fit(model.orient(table, start=np.abs(angle - 1.5) < 0.1))
+
+
+def test_a_short_branch_is_doubted(monkeypatch):
+    model = SubspaceTree().fit(datasets.make_tree(400, n_noise=2).X)
+    monkeypatch.setattr(lineages, "branch_support", lambda model: np.array([0.9, 0.9, 0.6]))
+    assert "lineage 1 is hardly longer than the noise" in describe_fit(model)
 
 
 def test_groups_are_told_apart_by_a_named_column():

@@ -108,8 +108,9 @@ def _evidence(model: Any, results: pd.DataFrame) -> Iterator[str]:
     grade = next(word for least, word in _GRADES if model.nonlinearity_ >= least * max(chosen["standard_error"], 1e-12))
     yield f"The evidence against a straight line is {grade}: {measure}"
     if model.shape_ == "tree" and chosen.get("n_tips", 2) > 2:
-        unbranched = results.loc[results["n_tips"] <= 2, "score"].max()
-        if unbranched > chosen["score"] - chosen["standard_error"]:
+        measures = ["score", "nonlinearity"]
+        is_close = (results[measures] > chosen[measures].astype(float) - chosen["standard_error"]).all(axis=1)
+        if (is_close & (results["n_tips"] <= 2)).any():
             yield "A curve without branches scores about as well, so the branches are in doubt."
 
 
@@ -137,6 +138,9 @@ def _fitted(model: Any, findings: dict[str, float]) -> Iterator[str]:
             yield "This fit gives one average order for all branches."
         remedy = "Set n_tips to get" if isinstance(model, SubspaceTree) else "SubspaceTree (--tree) gives"
         yield f"{remedy} the branches."
+    elif isinstance(model, SubspaceTree) and not _has_branches(model):
+        inside = len(model._model.curve.graph.lineages) > 1
+        yield "No fork was found" + ", but the root lies between the two ends, so there are two lineages" * inside + "."
 
 
 def _request(model: Any, pinned: bool) -> str | None:

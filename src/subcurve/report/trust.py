@@ -25,7 +25,7 @@ _AGREEMENT = (
     (-np.inf, "Position hardly follows it"),
 )
 _REFITS = 4
-_REFIT_ROWS = 1_500
+_REFIT_ROWS = 1_000
 _LEAST_ROWS = 12
 _SOUND = 0.7  # the stability below which an order is flagged
 _FOLLOWED = 0.5
