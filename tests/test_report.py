@@ -19,7 +19,7 @@ from support import arc
 
 import subcurve
 from subcurve import PrincipalCurve, SubspaceCurve, SubspaceTree, datasets, diagnostics
-from subcurve.report import contents, markup, trust, write_report
+from subcurve.report import columns, contents, markup, trust, write_report
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error:constrained_layout", "error:Glyph")
 NOISE = np.random.default_rng(0).normal(size=(60, 3))
@@ -93,7 +93,7 @@ def test_every_kind_of_saved_fit_has_a_report(model, table, verdict, path):
 
 @pytest.fixture
 def no_pictures(monkeypatch):
-    for module in (contents, trust):
+    for module in (columns, contents, trust):
         monkeypatch.setattr(module, "figure", lambda *arguments: "")
 
 

@@ -8,25 +8,20 @@ import numpy as np
 import pandas as pd
 
 from subcurve import plot
-from subcurve.arrays import Array
 from subcurve.diagnostics import COMPARISON_NOTE, Bootstrap, describe_fit
-from subcurve.diagnostics.columns import Smooths
 from subcurve.diagnostics.tables import column_names, fitted_skeleton, sample_index
-from subcurve.diagnostics.verdict import WEAK_SUPPORT
 from subcurve.estimators import checks
 from subcurve.io.atomic import StrPath, atomic_write
 from subcurve.io.messages import counted
-from subcurve.plot.choice import choose_trends
-from subcurve.plot.labels import class_names, read_label
 from subcurve.plot.scene import MOST_POINTS
-from subcurve.plot.smooths import smooths_of, trend_df
+from subcurve.plot.smooths import smooths_of
 from subcurve.report import trust
+from subcurve.report.columns import describe_columns, total_explained
+from subcurve.report.lineages import describe_lineages
 from subcurve.report.markup import bullets, checklist, element, figure, page, table
 from subcurve.report.subject import Subject
 from subcurve.report.trust import Check
 
-_LISTED_COLUMNS = 10
-_HEATMAP_COLUMNS = 30
 _LOADING_COLUMNS = 15
 _MANY_OUTLIERS = 0.1
 
@@ -110,15 +105,15 @@ def write_report(
     if bootstrap is not None or stability:
         tests.insert(0, trust.stability(subject, bootstrap, time, period))
     opening, *findings = describe_fit(model, names).split("\n")
-    summary = [*tests, _explained(smooths, values is None), _outliers(subject)]
+    summary = [*tests, total_explained(smooths, values is None), _outliers(subject)]
     backing = [part for test in tests for part in test.parts]
     parts = [
         *([bullets(findings)] if findings else []),
         checklist((check.name, check.result, check.worrying) for check in summary),
         *_overview(subject, names, embedding, bootstrap),
-        *(_lineages(subject, label) if subject.scene.branched else []),
+        *(describe_lineages(subject, label) if subject.scene.branched else []),
         *([element("h2", "Can the order be trusted?"), *backing] if backing else []),
-        *_drivers(subject, smooths, values, time),
+        *describe_columns(subject, smooths, values, time),
         *_fit(subject, names, has_loadings=values is None),
         *([] if comparison is None else _rivals(comparison)),
         *_facts(subject, [notes] if isinstance(notes, str) else list(notes)),
@@ -149,16 +144,6 @@ def _colours(label: Any, sides: dict[str, Any], period: float | None, n_rows: in
     return {}
 
 
-def _explained(smooths: Smooths, is_own: bool) -> Check:
-    columns = counted(len(smooths.explained), "fitted column" if is_own else "column")
-    among = f", among the {len(smooths.places.used):,} rows that are not outliers" * _leaves_out_rows(smooths)
-    return Check("Variance explained", f"{smooths.total_explained:.0%} of the total in {columns}{among}.")
-
-
-def _leaves_out_rows(smooths: Smooths) -> bool:
-    return len(smooths.places.used) < int(np.isfinite(smooths.position).sum())
-
-
 def _outliers(subject: Subject) -> Check:
     count, n_rows = int(subject.placed.outlier.sum()), len(subject.placed.outlier)
     result = f"{count:,} of {counted(n_rows, 'row')} lie too far from the fit to belong to it."
@@ -180,97 +165,6 @@ def _overview(subject: Subject, names: pd.Index, embedding: Any, band: Bootstrap
     if embedding is not None:
         caption = "The same on the given embedding. The line follows where the rows at each position lie in it."
         yield figure(subject.picture(plot.curve, embedding=embedding, **subject.colours), 5.2, caption)
-
-
-def _lineages(subject: Subject, label: Any) -> Iterator[str]:
-    branches = subject.model.branches_
-    yield element("h2", "The lineages")
-    caption = "The tree against position. A lineage runs from the root to one tip. A dashed branch has weak support."
-    height = min(2.2 + 0.5 * subject.model.n_tips_, 12)
-    yield figure(subject.picture(plot.dendrogram, **subject.colours), height, caption)
-    yield element(
-        "p",
-        f"Support is the chance that a branch's rows can be told from the rest of the tree. Below {WEAK_SUPPORT}, "
-        "the branch is hardly longer than the noise is wide.",
-    )
-    columns = {
-        "Branch": branches.index,
-        "Grows from": [parent if parent >= 0 else "root" for parent in branches["parent"]],
-        "Ends lineage": [lineage if lineage >= 0 else "" for lineage in branches["lineage"]],
-        "Rows": branches["share"].map("{:.0%}".format),
-        "Support": branches["support"].map("{:.2f}".format),
-    }
-    n_rows = len(subject.scene.rows)
-    classes = None if label is None else read_label(label, n_rows, most_classes=n_rows)
-    if isinstance(classes, pd.Categorical):
-        named = pd.Series(np.array([*class_names(classes), None], object)[classes.codes])
-        on = subject.model.predict(subject.X, **subject.known)
-        columns["Mostly"] = [_commonest(named[on == branch]) for branch in branches.index]
-    yield table(zip(*columns.values(), strict=True), list(columns))
-
-
-def _commonest(classes: pd.Series) -> str:
-    shares = classes.value_counts(normalize=True).head(3)
-    return ", ".join(f"{name} ({share:.0%})" for name, share in shares.items() if share >= min(0.1, shares.max()))
-
-
-def _drivers(subject: Subject, smooths: Smooths, values: Any, time: Any) -> Iterator[str]:
-    explained, grid, branched = smooths.explained, smooths.places.grid, subject.scene.branched
-    n_columns, best = len(explained), choose_trends(smooths, _LISTED_COLUMNS, _LISTED_COLUMNS)
-    yield element("h2", "What changes along it")
-    text = (
-        f"The share of each column's variance that its trend explains (a smooth with {trend_df(subject.model):.0f} df)"
-    )
-    if n_columns > len(best):
-        text += f", for the best {len(best)} of {n_columns:,} columns" + ", with the branches taking turns" * branched
-    text += ". Positions come from the same data, so a high share describes the fit and does not prove it."
-    if _leaves_out_rows(smooths):
-        text += " Outliers are left out of this section."
-    if values is None and subject.model.scaling_ == "abundance":
-        text += " Each row is scaled to the same total."
-    yield element("p", text)
-    trends = smooths.nodes[:, best]
-    peaks = trends.argmax(axis=0)
-    columns = {
-        "Column": explained.index[best],
-        "Explained": [f"{share:.0%}" for share in explained.iloc[best]],
-        "Trend's range": [
-            " to ".join(_rounded(np.array([trend.min(), trend.max()]), np.ptp(trend))) for trend in trends.T
-        ],
-        "Peaks at position": _rounded(grid.position[peaks], subject.scene.reach),
-    }
-    # The model's clock is that of these times only if they were the last to set it.
-    is_timed = time is not None and subject.had_times and not subject.model._fitted().orientation
-    if is_timed and pd.Series(np.ravel(time)).dtype.kind in "fiu" and not hasattr(time, "cat"):
-        times = grid.model.times(grid.position)
-        columns["Peaks at time"] = _rounded(times[peaks], np.ptp(times))
-    if branched:
-        columns["On branch"] = np.append(0, grid.graph.branch_of)[peaks]
-    yield table(zip(*columns.values(), strict=True), list(columns))
-
-    names, shown = explained.index, choose_trends(smooths, _HEATMAP_COLUMNS, _HEATMAP_COLUMNS)
-    if values is not None:  # Each picture would otherwise smooth all of a wide table again.
-        values, names = smooths.rows.table[:, shown], names[shown]
-        shown = np.arange(len(shown))
-
-    def picture(draw: Any, count: int, **colours: Any) -> Any:
-        return subject.picture(draw, values, columns=shown[:count], feature_names=names, **colours)
-
-    caption = "Columns against position, with their trends." + " Each number marks the tip of a lineage." * branched
-    by_lineage = branched and not isinstance(getattr(subject.colours.get("label"), "dtype", None), pd.CategoricalDtype)
-    yield figure(picture(plot.trends, 6, **{} if by_lineage else subject.colours), 2.8 + 2.2 * (n_columns > 3), caption)
-    if n_columns <= 2:  # The first picture has shown everything.
-        return
-    caption = "Columns sorted by where they peak. Red is above a column's mean, blue is below, and grey is missing."
-    height = (2.4 if subject.colours else 1.6) + 0.15 * max(len(shown), 12 * bool(subject.colours))
-    yield figure(picture(plot.heatmap, _HEATMAP_COLUMNS, **subject.colours), height, caption)
-    yield figure(picture(plot.pairs, 4, **subject.colours), 6.6, "Pairs of columns. The line follows their two trends.")
-
-
-def _rounded(numbers: Array, span: float) -> list[str]:
-    """To three digits of the `span` that they are compared over. NaN is left blank."""
-    decimals = 2 - int(np.floor(np.log10(span))) if span > 0 else 6
-    return ["" if np.isnan(number) else f"{round(number, decimals) + 0:.12g}" for number in numbers]
 
 
 def _fit(subject: Subject, names: pd.Index, has_loadings: bool) -> Iterator[str]:
