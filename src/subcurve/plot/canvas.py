@@ -24,7 +24,7 @@ def palette(count: int) -> list[str]:
 
 
 def darker(colour: str) -> Array:
-    return 0.6 * np.array(to_rgb(colour))
+    return 0.4 * np.array(to_rgb(colour))
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:

@@ -196,7 +196,8 @@ def heatmap(
     named = np.arange(0, len(chosen), -(-len(chosen) // _MOST_NAMED_STRIPES))
     ax.set_yticks(named, [literal(name) for name in smooths.explained.index[chosen[named]]], size="small")
     if scene.branched:
-        _divide_branches(ax, model.branches_, np.bincount(dots.branch) * n_rows / len(order))
+        branches = model.branches_
+        _divide_branches(ax, branches, np.bincount(dots.branch, minlength=len(branches)) * n_rows / len(order))
     else:
         ax.set_xlabel("rows in curve order")
         ax.locator_params("x", nbins=6, integer=True)
@@ -223,11 +224,9 @@ def _divide_branches(ax: Axes, branches: pd.DataFrame, counts: Array) -> None:
     for branch in np.flatnonzero(first < 0)[::-1]:  # Children come after their parent.
         children = (branches["parent"] == branch).to_numpy()
         first[branch], last[branch] = first[children].min(), last[children].max()
-    ends, held = np.cumsum(counts), np.flatnonzero(counts > counts.sum() / 50)
-    names = [
-        str(first[branch]) if first[branch] == last[branch] else f"{first[branch]}-{last[branch]}" for branch in held
-    ]
-    ax.set_xticks((ends - counts / 2)[held], names, size="small")
+    names = np.array([str(low) if low == high else f"{low}-{high}" for low, high in zip(first, last, strict=True)])
+    ends, has_room = np.cumsum(counts), counts > 0.018 * counts.sum() * np.char.str_len(names)
+    ax.set_xticks((ends - counts / 2)[has_room], names[has_room], size="small")
     ax.set_xlabel("rows in order along each branch, named by its lineages")
     for end in ends[:-1]:
         ax.axvline(end, color=INK, linewidth=0.8)
