@@ -19,7 +19,7 @@ from subcurve.estimators.checks import check_flag
 TEST_DF = 6.0
 _LEAST_SWAY = 0.2
 _FOLDS = 5
-_COMPONENTS = 5
+_COMPONENTS = 3
 _OFFSET_COMPONENTS = 10
 
 
@@ -90,14 +90,17 @@ def associations(
     with one_blas_thread():
         shapes = smooth_shapes(grid.graph, places.shares.sum(axis=0), df)
         hypothesis = Hypothesis(places.offsets, places.shares @ shapes, units, groups is not None)
+        p_value = np.zeros(len(names))
         if not independent:
-            hypothesis = replace(hypothesis, doubt=placing_doubt(places, shapes), sway=sway_on_places(places, columns))
-        p_value = judge(hypothesis, columns).p_value
-        could_be_source = values is None or len(names) >= max(model.n_features_in_, 2)
-        if could_be_source and hypothesis.sway is not None and not _is_supported(model):
-            suspect = (hypothesis.sway > _LEAST_SWAY) | (values is None)
-            scale = grid.model.scaler.scale if values is None else np.ones(len(names))
-            p_value = np.maximum(p_value, suspect * _against_other_columns(hypothesis, columns, scale))
+            sway = sway_on_places(places, columns)
+            could_be_source = values is None or len(names) >= max(model.n_features_in_, 2)
+            if could_be_source and not _is_supported(model):
+                suspect = (sway > _LEAST_SWAY) | (values is None)
+                scale = grid.model.scaler.scale if values is None else np.ones(len(names))
+                # That test holds whatever the fit did, so the columns that take it need no discount.
+                p_value, sway = suspect * _against_other_columns(hypothesis, columns, scale), sway * ~suspect
+            hypothesis = replace(hypothesis, doubt=placing_doubt(places, shapes), sway=sway)
+        p_value = np.maximum(p_value, judge(hypothesis, columns).p_value)
 
     heights = np.ma.masked_array(smooths.nodes, ~smooths.covered)
     peak, amplitude = heights.argmax(axis=0), heights.ptp(axis=0).filled(np.nan)
@@ -125,6 +128,6 @@ def _against_other_columns(hypothesis: Hypothesis, columns: Columns, scale: Arra
     for held in (fold == k for k in range(min(_FOLDS, len(fold)))):
         if not held.all():
             scores = principal_scores(replace(columns, index=columns.index[~held]), scale[~held], count)
-            rival = replace(hypothesis, tested=scores, doubt=None, most=min(_COMPONENTS, hypothesis.tested.shape[1]))
+            rival = replace(hypothesis, tested=scores, most=min(_COMPONENTS, hypothesis.tested.shape[1]))
             p_value[held] = judge(rival, replace(columns, index=columns.index[held])).p_value
     return np.nan_to_num(p_value, nan=1.0)
