@@ -188,7 +188,9 @@ def test_a_query_goes_through_the_components_of_the_reference(genes, has_loading
     if not has_loadings:
         del reference.varm["PCs"]
     expected = tl.model(reference).transform(pca.transform(query.X))[:, 0]
-    np.testing.assert_allclose(tl.project(query[:, ::-1], reference, copy=True).obs["subcurve_position"], expected, atol=1e-3)
+    np.testing.assert_allclose(
+        tl.project(query[:, ::-1], reference, copy=True).obs["subcurve_position"], expected, atol=1e-3
+    )
     with pytest.warns(UserWarning, match="lacks 25 of"):
         placed = tl.project(query[:, np.arange(100) % 4 > 0], reference, copy=True)
     assert np.polyfit(expected, placed.obs["subcurve_position"], 1)[0] == pytest.approx(1, abs=0.05)

@@ -102,7 +102,9 @@ def place_rows(model: Any, X: Any, batch: Any = None, covariates: Any = None, er
     if used.sum() < 2 or np.ptp(position[used]) == 0:
         raise ValueError("All rows of X have one position, so there is no trend to follow. Give more rows.")
     grid, offsets = _grid(fitted, position[used]), _offset_design(len(rows), batch, covariates)
-    return Places(grid, rows, position, projection.distance, np.arange(len(rows)), projection._where, offsets).among(used)
+    return Places(grid, rows, position, projection.distance, np.arange(len(rows)), projection._where, offsets).among(
+        used
+    )
 
 
 def node_shares(place: Array, closed: bool) -> Any:
