@@ -136,7 +136,7 @@ def _fitted(model: Any, findings: dict[str, float]) -> Iterator[str]:
             yield "This fit follows one main path, and flags the rows of other branches as outliers."
         else:
             yield "This fit gives one average order for all branches."
-        remedy = "Set n_tips to get" if isinstance(model, SubspaceTree) else "SubspaceTree (--tree) gives"
+        remedy = "Set n_tips (--tips) to get" if isinstance(model, SubspaceTree) else "SubspaceTree (--tree) gives"
         yield f"{remedy} the branches."
     elif isinstance(model, SubspaceTree) and not _has_branches(model):
         inside = len(model._model.curve.graph.lineages) > 1
@@ -161,7 +161,7 @@ def _weak_branches(model: Any) -> Iterator[str]:
         if len(weak):
             yield (
                 f"The last branch of lineage{'s' * (len(weak) > 1)} {', '.join(map(str, weak))} is hardly longer "
-                "than the noise is wide, and may not be real. A lower n_tips gives a simpler tree."
+                "than the noise is wide, and may not be real. Fewer n_tips (--tips) give a simpler tree."
             )
 
 

@@ -146,7 +146,7 @@ def _colours(label: Any, sides: dict[str, Any], period: float | None, n_rows: in
 
 def _outliers(subject: Subject) -> Check:
     count, n_rows = int(subject.placed.outlier.sum()), len(subject.placed.outlier)
-    result = f"{count:,} of {counted(n_rows, 'row')} lie too far from the fit to belong to it."
+    result = f"{count:,} of {counted(n_rows, 'row')}, too far from the fit to belong to it."
     return Check("Outliers", result if count else "None.", count > _MANY_OUTLIERS * n_rows)
 
 

@@ -26,7 +26,7 @@ figcaption { color: #555; font-size: .9rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem 1.4rem .2rem 0; border-bottom: 1px solid #e6e6e6; text-align: left; min-width: 4.5rem }
 .checks table { width: 100% }
-.checks th { padding-left: .5rem; width: 12rem; vertical-align: top }
+.checks th { padding-left: .5rem; width: 25%; vertical-align: top }
 .worrying { background: #fdeccf }
 """
 
