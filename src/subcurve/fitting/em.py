@@ -155,20 +155,21 @@ def step(fit: Fit, sample: Sample, move: bool = True) -> Fit:
 
 def refine(fit: Fit, sample: Sample, max_iter: int, move: bool = True) -> Fit:
     """Up to `max_iter` steps. Unless it may `move`, the skeleton stays where it is."""
-    mixture, last, calm_steps = fit.mixture, -math.inf, 0
+    history: list[float] = []
     tolerance = max(sample.n_dims - 1, 1) * max(TOLERANCE, 0.3 / sample.size)
-    for n_iter in range(max_iter + 1):
-        assignment = expect(mixture, sample)
-        log_likelihood = float(sample.shares @ assignment.log_density)
-        # One small change can be the likelihood turning round, so wait for two.
-        calm_steps = calm_steps + 1 if abs(log_likelihood - last) < tolerance else 0
-        if calm_steps == 2 or n_iter == max_iter:
-            break
-        last, mixture = (
-            log_likelihood,
-            maximise(Fit(mixture, fit.df, fit.roundness, fit.varying), assignment, sample, move),
-        )
-    return Fit(mixture, fit.df, fit.roundness, fit.varying, log_likelihood, n_iter, calm_steps == 2)
+    while True:
+        assignment = expect(fit.mixture, sample)
+        history.append(float(sample.shares @ assignment.log_density))
+        if (settled := _has_settled(history, tolerance)) or len(history) > max_iter:
+            return Fit(fit.mixture, fit.df, fit.roundness, fit.varying, history[-1], len(history) - 1, settled)
+        fit = Fit(maximise(fit, assignment, sample, move), fit.df, fit.roundness, fit.varying)
+
+
+def _has_settled(history: list[float], tolerance: float) -> bool:
+    """One small change can be the likelihood turning round, so wait for two; or for it to go round in circles."""
+    if len(history) > 20 and max(history[-10:]) < max(history[-20:-10]) + tolerance:
+        return True
+    return len(history) > 2 and abs(history[-1] - history[-2]) < tolerance > abs(history[-2] - history[-3])
 
 
 def for_new_rows(mixture: Mixture, sample: Sample, df: float) -> Mixture:

@@ -13,6 +13,7 @@ from subcurve.search import constants
 from subcurve.search.axes import MAX_CURVE_DIMS
 from subcurve.search.groups import Groups, find_groups
 from subcurve.search.score import Candidate
+from subcurve.search.search import Search
 from subcurve.settings import Settings
 
 
@@ -26,24 +27,27 @@ def fit_automatic(study: Study, settings: Settings, plain: bool = False) -> Resu
     main = study.keeping(groups.main).weighted_by_precision()
     search = main.search(settings, plain)
     best, steady = search.best(), SteadyOrder(study, groups.label >= 0, settings, plain)
-    follows = best.is_thin and _displaces(best, main, steady, groups)
+    follows = best.is_thin and _displaces(best, search, main, steady, groups)
     verdict = verdict_on(study, main, search, best if follows else None, steady, groups)
     if follows:
         return refit(main, settings, best, verdict)
     return steady.fit(verdict, curved=verdict.curved or insists_on_curve(study, settings))
 
 
-def _displaces(thin: Candidate, study: Study, steady: SteadyOrder, groups: Groups) -> bool:
+def _displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder, groups: Groups) -> bool:
     """Whether it scores more than the simple curve could at best, or else gives the same order more exactly."""
     is_tree = thin.fit.skeleton.graph.n_tips > 2
     if steady.settings.n_tips not in (None, thin.fit.skeleton.graph.n_tips):
         return False
+    if search.leaves_only_noise(thin) and (is_tree or not steady.settings.branching):
+        return True
     # Between groups or along limbs, a broken skeleton is one of many that would do as well.
     if not thin.is_unbroken and (groups.are_rivals or is_tree or steady.is_tree):
         return False
-    # It takes a clear one to lose limbs: those of a tree in a curve's fit, or those of a thick tree.
-    if not thin.is_clear and (steady.is_tree and not is_tree if steady.settings.branching else is_tree):
+    if is_tree and not steady.settings.branching and not thin.is_clear:  # Its main path would be a guess.
         return False
+    if steady.is_tree and not is_tree and thin.slenderness < constants.SLENDER:
+        return False  # Small limbs hardly show in a few directions, so only a very thin curve rules them out.
     if study.sample.time is not None:
         return thin.timeliness > steady.timeliness - 0.01
     if steady.is_tree:

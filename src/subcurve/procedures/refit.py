@@ -15,7 +15,7 @@ from subcurve.procedures.finish import build_model, density_round
 from subcurve.procedures.study import Study
 from subcurve.result import Result, Verdict
 from subcurve.search import moves
-from subcurve.search.axes import own_axes, whitening
+from subcurve.search.axes import is_leading, own_axes, whitening
 from subcurve.search.branching import main_path
 from subcurve.search.score import Candidate
 from subcurve.search.search import SEARCH_ROWS
@@ -128,14 +128,14 @@ def _through_all_columns(fit: Fit, inside: Sample, whole: Sample) -> tuple[Skele
 
 def _settle_subspace(fit: Fit, sample: Sample, projection: Array) -> tuple[Fit, Array, Array]:
     """The fit in coordinates with orthonormal loadings, with its projection and those loadings."""
-    if projection.shape[1] < len(projection) and not np.array_equal(projection, np.eye(*projection.shape)):
+    if is_leading(projection):
+        return fit, projection, projection.T
+    if projection.shape[1] < len(projection):
         matrix, _ = whitening(sample.points, sample.weights)
         basis = orthonormal(np.linalg.pinv(matrix) @ projection)
         fit = subspace.carry(fit, sample.mapped(projection), sample.mapped(matrix @ basis))
         fit, basis = subspace.turn(fit, sample.mapped(matrix), basis)
         projection = matrix @ basis
-    elif np.array_equal(projection, np.eye(*projection.shape)):
-        return fit, projection, projection.T
     inside = sample.mapped(projection)
     envelope = subspace.envelope(*subspace.unexplained(fit, inside, sample), projection, sample.size)
     if envelope is None:

@@ -25,6 +25,11 @@ def searchable_dims(size: float) -> int:
     return int(max(size // 4, 2))
 
 
+def is_leading(projection: Array) -> bool:
+    """Whether it simply takes the first few axes."""
+    return np.array_equal(projection, np.eye(*projection.shape))
+
+
 def leading_axes(sample: Centred, shares: Array, rng: np.random.Generator, n_axes: int = MAX_AXES) -> Array:
     """Orthonormal columns that span the sample, or else about its `n_axes` widest directions."""
     n_rows, n_columns = sample.values.shape

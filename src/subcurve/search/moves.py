@@ -40,9 +40,9 @@ def best(candidates: Sequence[Candidate]) -> Candidate:
 
 def improves_on(challenger: Candidate, holder: Candidate) -> bool:
     """A curve with a crossing or a gap can be redrawn in ways that are no likelier and nearly as flawed."""
-    advantage = (challenger.merit - holder.merit) / holder.error
+    advantage = (challenger.strength - challenger.price - holder.strength + holder.price) / holder.error
     is_cleaner = challenger.flaws + _SLIGHT_FLAW < holder.flaws / 2
-    return challenger.score > holder.score and advantage > (-3 if is_cleaner else 0.5)
+    return challenger.score > holder.score and advantage > (-1 if is_cleaner else 0.5)
 
 
 def plainest(candidates: Sequence[Candidate]) -> Candidate:

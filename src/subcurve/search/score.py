@@ -102,6 +102,11 @@ class Candidate:
         return self.is_thin and share * self.score > constants.CLEAR * (self.subspace.inside.n_dims - 1)
 
     @property
+    def slenderness(self) -> float:
+        """Its length, in units of its noise."""
+        return self.fit.skeleton.mapped(self.fit.mixture.metric.T).length
+
+    @property
     def flaws(self) -> float:
         return 1 - self.coverage * self.clarity
 
@@ -146,6 +151,7 @@ class Candidate:
 
 def disorder(gain: float, order: float) -> float:
     """What a skeleton pays when its coverage times its clarity is `order`: soon all of its gain, and then some."""
+    order = min(order + constants.FREE_FLAWS, 1)
     return abs(gain) * (1 - order**constants.ORDER_POWER) + (1 - order)
 
 

@@ -14,7 +14,7 @@ from subcurve.fitting.em import Fit
 from subcurve.fitting.mixture import MAX_DIMS
 from subcurve.fitting.sample import Sample
 from subcurve.search import moves, starts
-from subcurve.search.axes import LEADING_DIMS
+from subcurve.search.axes import LEADING_DIMS, is_leading
 from subcurve.search.branching import sprout
 from subcurve.search.guidance import find_guide
 from subcurve.search.independence import flatness, unmix
@@ -97,6 +97,8 @@ class Search:
     def leaves_only_noise(self, candidate: Candidate) -> bool:
         """Whether it is strong, and no other direction is much wider than its noise. Then no search can beat it."""
         n_dims, variances = candidate.subspace.inside.n_dims, self.rows.covariance.diagonal()
+        if not is_leading(candidate.subspace.projection):
+            return False
         noise = np.trace(candidate.fit.mixture.noise) / n_dims
         return candidate.is_clear and candidate.is_unbroken and variances[n_dims:].max(initial=0) < 2.5 * noise
 
@@ -144,7 +146,7 @@ class Search:
             return em.refine(starts.at_places(inside, place, df, closed, self.roundness, view), inside, _START_STEPS)
         head = inside.head(SEARCH_ROWS // 2)
         routes = list(starts.tour_starts(head, view, df, closed, self.roundness, self.rng))
-        if np.array_equal(projection, np.eye(*projection.shape)):  # Here the widest spread may well be the curve.
+        if is_leading(projection):  # Here the widest spread may well be the curve.
             routes.append(replace(em.with_df(starts.stiff_curve(head, closed), min(df, 9.0)), roundness=self.roundness))
 
         def promise(fit: Fit) -> float:
@@ -222,9 +224,11 @@ class Search:
             if straighter := move(chosen):
                 trials += (others := moves.loosen(space, straighter, settings.dfs))
                 chosen = (
-                    moves.plainest(others) if moves.best(others).merit > chosen.merit - 2 * chosen.error else chosen
+                    moves.plainest(others) if max(other.merit for other in others) > chosen.merit - 2 * chosen.error else chosen
                 )
-        if not settings.closed and not self.sample.pins and (tree := sprout(chosen, settings.n_tips, self.rng)):
+        # A flawless curve that leaves no rows over has nothing for a limb to explain.
+        may_branch = settings.branching or chosen.flaws > 0.01 or chosen.fit.mixture.clutter_share > 0.005
+        if may_branch and not settings.closed and not self.sample.pins and (tree := sprout(chosen, settings.n_tips, self.rng)):
             trials += (others := moves.loosen(space, tree, settings.dfs))
             tree_trial = moves.plainest(others)
             chosen = tree_trial if settings.n_tips or moves.improves_on(tree_trial, chosen) else chosen

@@ -12,6 +12,7 @@ from subcurve.embeddings import embed
 from subcurve.fitting import em
 from subcurve.fitting.em import Fit, places, unit_range
 from subcurve.fitting.sample import Sample
+from subcurve.search import constants
 from subcurve.skeleton.routes import centres_of, longest_path, spanning_edges, tour
 from subcurve.skeleton.skeleton import through
 
@@ -19,7 +20,6 @@ EMBEDDINGS = ("isomap", "lle", "spectral", "kernel_pca")
 _TOUR_CENTRES = 32
 _STIFF_DFS = (3.0, 4.0)
 _STIFF_STEPS = 10
-_LEAST_SLENDERNESS = 60  # of the longest path: its length over the rows' mean distance from where they join it
 
 
 def plain_places(sample: Sample, closed: bool) -> Array:
@@ -106,7 +106,7 @@ def graph_start(sample: Sample, view: Array, closed: bool, roundness: float) -> 
     path, joins = longest_path(seen, spanning_edges(seen))
     route = through(seen[path], closed)
     slenderness = route.length / (sample.shares @ np.linalg.norm(seen - seen[path[joins]], axis=1) + 1e-300)
-    if slenderness < _LEAST_SLENDERNESS:
+    if slenderness < constants.SLENDER:
         return None
     df = float(round(min(slenderness / 6, sample.size / 8)))
     return at_places(sample, _to_pins(sample, route.arc[joins] / route.length), max(df, 6.0), closed, roundness, view)
