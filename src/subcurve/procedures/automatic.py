@@ -50,7 +50,7 @@ def _displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrde
         return False  # Small limbs hardly show in a few directions, so only a very thin curve rules them out.
     if study.sample.time is not None:
         return thin.timeliness > steady.timeliness - 0.01
-    if steady.is_tree:
+    if steady.is_tree or (is_tree and steady.settings.branching):
         return thin.merit > steady.tree.merit - thin.error
     if thin.is_clear or steady.curve.thinness < constants.CLEAR / 2:
         if thin.score > steady.curve.strength * (1 - steady.curve.fit.mixture.clutter_share):

@@ -117,7 +117,7 @@ def _tune(study: Study, settings: Settings) -> Tuning:
         for sigma in _sigmas(study, settings):
             found = _search(study, settings, n_dims, sigma)
             inside = sample.mapped(found.basis)
-            opening = open_with(inside, settings, min(_MOST_DF, moves.ladder(sample.size)[-1]))
+            opening = open_with(inside, settings, min(_MOST_DF, moves.ladder(sample.size)[-1]), moves.RUNG_STEPS)
             for df in [df for df in dfs if df >= LEAST_LOOP_DF or not opening.closed] or dfs:
                 trial = replace(opening, df=df, closed=opening.closed and df >= LEAST_LOOP_DF)
                 error = _reconstruction_error(inside, trial) * study.unit**2

@@ -47,7 +47,7 @@ def fit_fixed_df(study: Study, settings: Settings) -> Result:
     return fit_principal(study, settings, None, opening, partial(_verdict, sample, opening, study.total_variance))
 
 
-def open_with(sample: Sample, settings: Settings, df: float) -> Opening:
+def open_with(sample: Sample, settings: Settings, df: float, n_steps: int = 1) -> Opening:
     """Choose the start, and the topology where the settings leave it open."""
     closed, rng, head, start_df = bool(settings.closed), settings.rng(), sample.head(_SCREEN_ROWS), min(df, 32.0)
     chooses_topology = settings.closed is None and not sample.pins and df >= LEAST_LOOP_DF
@@ -57,9 +57,9 @@ def open_with(sample: Sample, settings: Settings, df: float) -> Opening:
             return Opening(place, df, closed)
         fit = starts.at_places(sample, place, start_df, closed, 1.0)
     else:
-        fit = em.refine(starts.at_places(head, starts.plain_places(head, closed), start_df, closed, 1.0), head, 1)
+        fit = em.refine(starts.at_places(head, starts.plain_places(head, closed), start_df, closed, 1.0), head, n_steps)
         views = [np.eye(head.n_dims), starts.whitening_view(head)]
-        routes = [em.refine(starts.along_tour(head, view, start_df, closed, 1.0, rng), head, 1) for view in views]
+        routes = [em.refine(starts.along_tour(head, view, start_df, closed, 1.0, rng), head, n_steps) for view in views]
         route = max(routes, key=lambda route: route.log_likelihood)
         # A route can thread any wide cloud, in an order that means nothing. The wider the cloud, the more it pays.
         across, thinness = head.n_dims - 1, max(route.log_likelihood - head.normal_likelihood, 0)

@@ -5,6 +5,7 @@ from scipy.special import chdtri
 
 from subcurve.arrays import Array, orthonormal
 
+DEPENDENCE_ROWS = 2_000
 _KURTOSIS_STEPS = 3
 _FLAT_WEIGHT = 24 / (16 * 3**0.5 - 27)
 _SKEW_WEIGHT = 36 / (8 * 3**0.5 - 9)

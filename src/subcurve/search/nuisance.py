@@ -9,7 +9,7 @@ from subcurve.fitting.em import resolution
 from subcurve.fitting.sample import Sample
 from subcurve.search.axes import whitening
 from subcurve.search.baseline import marginal_densities
-from subcurve.search.independence import chance_dependence, dependence, non_gaussian_directions, waves
+from subcurve.search.independence import DEPENDENCE_ROWS, chance_dependence, dependence, non_gaussian_directions, waves
 from subcurve.search.proposals import partners
 from subcurve.skeleton.smoothing import LINE_DF
 
@@ -44,12 +44,13 @@ def without_nuisance(sample: Sample, least_dims: int) -> SearchSpace:
     aside = from_normal > _FAR_FROM_NORMAL + 5 * n_dims / size
     if aside.any():
         others = [other for suspect in unmixed.T[aside] for other in partners(white, suspect)]
-        pairs = dependence(waves(white.points @ np.column_stack([unmixed, *others]), white.shares, size))
+        head = white.head(DEPENDENCE_ROWS)
+        pairs = dependence(waves(head.points @ np.column_stack([unmixed, *others]), head.shares, head.size))
         # A partner is made of the other directions, so allow for its plain correlation with them.
         unrelated = np.abs(unmixed.T @ np.column_stack([unmixed, *others])) < 0.2
         unrelated[:, :n_dims] = True
         ties = (pairs[:n_dims] * unrelated).max(axis=1)
-        aside &= ties < min(chance_dependence(size, n_dims), _MOST_DEPENDENCE)
+        aside &= ties < min(chance_dependence(head.size, n_dims), _MOST_DEPENDENCE)
     if not aside.any() or n_dims - aside.sum() < least_dims:
         return SearchSpace(sample, matrix * np.sqrt(variances), variances, unmixed)
     rest = np.linalg.svd(unmixed[:, aside])[0][:, aside.sum() :]

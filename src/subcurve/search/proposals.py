@@ -6,7 +6,7 @@ import numpy as np
 
 from subcurve.arrays import Array, orthonormal
 from subcurve.fitting.sample import Sample
-from subcurve.search.independence import chance_dependence, dependence, flatness, waves
+from subcurve.search.independence import DEPENDENCE_ROWS, chance_dependence, dependence, flatness, waves
 
 _PAIRS = 3
 _LARGEST_GROUP = 5
@@ -17,11 +17,11 @@ def propose(white: Sample, variances: Array, unmixed: Array, sizes: Sequence[int
 
     `unmixed` is its independent directions. `sizes` are the allowed dimensions, or None for any.
     """
-    bases = []
+    bases, head = [], white.head(DEPENDENCE_ROWS)
     for directions in (np.linalg.qr(unmixed)[0], np.eye(white.n_dims)):
-        pairs = dependence(waves(white.points @ directions, white.shares, white.size))
+        pairs = dependence(waves(head.points @ directions, head.shares, head.size))
         groups = _top_pairs(pairs)
-        groups += _grown(groups[0], pairs, white.size, max(sizes or [0]))
+        groups += _grown(groups[0], pairs, head.size, max(sizes or [0]))
         bases += [directions[:, group] for group in groups]
         flattest = np.argsort(-flatness(white.points @ directions, white.shares), kind="stable")[:2]
         bases.append(directions[:, flattest])

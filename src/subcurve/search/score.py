@@ -75,7 +75,8 @@ class Candidate:
     @property
     def price(self) -> float:
         n_dims, n_tips = self.subspace.inside.n_dims, self.fit.skeleton.graph.n_tips
-        return (constants.DIRECTION_PRICE + constants.TIP_PRICE * max(n_tips - 2, 0)) * (n_dims - 1)
+        # A limb leaves the trunk in a few directions, however many there are.
+        return constants.DIRECTION_PRICE * (n_dims - 1) + constants.TIP_PRICE * max(n_tips - 2, 0) * min(n_dims - 1, 6)
 
     @property
     def strength(self) -> float:
@@ -103,8 +104,8 @@ class Candidate:
 
     @property
     def slenderness(self) -> float:
-        """Its length, in units of its noise."""
-        return self.fit.skeleton.mapped(self.fit.mixture.metric.T).length
+        """Its length in units of its noise, for each direction across it."""
+        return self.fit.skeleton.mapped(self.fit.mixture.metric.T).length / (self.subspace.inside.n_dims - 1)
 
     @property
     def flaws(self) -> float:
@@ -233,5 +234,8 @@ def clarity(fit: Fit) -> float:
     along = white.path_distance(Location(some[:, None], np.array(0.5)), Location(edges, np.array(0.5)))
     direct = cdist(white.midpoints[some], white.midpoints, "sqeuclidean")
     # Round a bend or a fork the way along is longer than the direct one, but not by half.
-    near, own = (np.exp(-squared / reach) @ mass for squared in (direct, np.maximum(direct, along * along / 2)))
-    return float(mass[some] @ (own / near) / mass[some].sum())
+    near, own = (np.exp(-squared / reach) for squared in (direct, np.maximum(direct, along * along / 2)))
+    headings = white.steps / (white.lengths[:, None] + 1e-300)
+    # Strands that cross do no harm. Those that run side by side do.
+    beside, own = ((near - own) * np.square(headings[some] @ headings.T)) @ mass, own @ mass
+    return float(mass[some] @ (own / (own + beside)) / mass[some].sum())

@@ -228,6 +228,7 @@ class Search:
                 )
         # A flawless curve that leaves no rows over has nothing for a limb to explain.
         may_branch = settings.branching or chosen.flaws > 0.01 or chosen.fit.mixture.clutter_share > 0.005
+        may_branch &= settings.init == "auto"
         if may_branch and not settings.closed and not self.sample.pins and (tree := sprout(chosen, settings.n_tips, self.rng)):
             trials += (others := moves.loosen(space, tree, settings.dfs))
             tree_trial = moves.plainest(others)
