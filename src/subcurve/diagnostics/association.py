@@ -90,7 +90,7 @@ def associations(
     with one_blas_thread():
         shapes = smooth_shapes(grid.graph, places.shares.sum(axis=0), df)
         hypothesis = Hypothesis(places.offsets, places.shares @ shapes, units, groups is not None)
-        p_value = np.zeros(len(names))
+        p_value: Array = np.zeros(len(names))
         if not independent:
             sway = sway_on_places(places, columns)
             could_be_source = values is None or len(names) >= max(model.n_features_in_, 2)

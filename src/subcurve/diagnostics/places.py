@@ -50,7 +50,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Places:
-    """`rows`, `position` and `distance` are of every row. The other fields are of the rows that count, which `used` numbers.
+    """`rows`, `position` and `distance` are of every row. The rest are of the rows that count, which `used` numbers.
 
     `offsets` is the design matrix of the batches and covariates, after a column of ones.
     """
