@@ -15,8 +15,11 @@ from subcurve.skeleton.skeleton import Location, Skeleton
 from subcurve.skeleton.smoothing import blur, on_chain, share_rows, smooth
 
 TOLERANCE = 1e-3  # nats per row, for each direction across the skeleton
+# The least noise, as a share of the spread. Without it a discrete column would have unbounded likelihood.
+RESOLUTION = 0.02
 MOST_CLUTTER = 0.6
 FIRST_CLUTTER = 0.03
+_DOUBTED_STRAYS = 2
 _EDGES_PER_DF = 2
 _LEAST_EDGES = 12
 _LEAST_LOOP_MASS = 0.25  # of an even share. A loop claims that no stretch of it is empty.
@@ -36,6 +39,7 @@ class Fit:
     mixture: Mixture
     df: float
     roundness: float
+    resolution: float
     varying: bool = False
     log_likelihood: float = -math.inf  # per row, on the rows that it was fitted to
     n_iter: int = 0
@@ -71,9 +75,9 @@ def count_fine_edges(df: float) -> int:
     return max(count_edges(df), min(math.ceil(4 * df), 192), 48)
 
 
-def resolution(df: float) -> float:
-    """The least noise, as a share of the spread. Without it a discrete column would have unbounded likelihood."""
-    return min(0.02, 0.4 / df)
+def _resolution(skeleton: Skeleton, sample: Sample) -> float:
+    """A long skeleton must be allowed finer noise, or its strands would merge."""
+    return min(RESOLUTION, 10 * RESOLUTION / (skeleton.mapped(whitener(sample.spread).T).length + 1e-300))
 
 
 def smoothed(
@@ -99,6 +103,7 @@ def start(
     distance = skeleton.locate(sample.points, metric)[1]
     # A median, since strays would make a mean so wide that the skeleton drifted off.
     variance = weighted_quantiles(distance, sample.weights, (0.5,))[0] / max(n_dims - 1.5, 0.5)
+    variance /= (1 - min(df / sample.size, 0.5)) ** 3  # The skeleton was drawn through these very rows.
     return around(skeleton, variance * np.linalg.inv(metric.T @ metric), sample, df, roundness, share)
 
 
@@ -106,12 +111,13 @@ def around(
     skeleton: Skeleton, noise: Array, sample: Sample, df: float, roundness: float, share: float = FIRST_CLUTTER
 ) -> Fit:
     """A fit with this noise and share of clutter, and even mass along the skeleton."""
-    noise = _floored(noise, sample, df)
+    resolution = _resolution(skeleton, sample)
+    noise = _floored(noise, sample, resolution)
     metric = np.ascontiguousarray(whitener(noise))
     skeleton = skeleton.divided(skeleton.share_out(count_edges(df), metric), metric)[0]
     even = np.ones(len(skeleton.graph.edges))
     mixture = Mixture(skeleton, even / len(even), noise, even, sample.clutter, share, tail_df(sample.n_dims))
-    return Fit(mixture, df, roundness)
+    return Fit(mixture, df, roundness, resolution)
 
 
 def with_df(fit: Fit, df: float, n_edges: int | None = None) -> Fit:
@@ -137,20 +143,23 @@ def maximise(fit: Fit, assignment: Assignment, sample: Sample, move: bool = True
     noise = residual_covariance(assignment, graph.edges, vertices, sample)
     # Few rows cannot support the correlations, so shrink them.
     _make_rounder(noise, fit.roundness, size / (size + sample.n_dims))
-    noise, n_edges = _floored(noise, sample, fit.df), len(graph.edges)
+    noise, n_edges = _floored(noise, sample, fit.resolution), len(graph.edges)
     # Blur the mass over a shorter stretch the more rows there are.
     mass = _shrink(assignment.mass, blur(graph, assignment.mass, n_edges / (4 * size ** (1 / 3))), size)
     width = _widths(fit, assignment, size) if fit.varying else fit.mixture.width
     skeleton, marks = Skeleton(vertices, graph).divided(graph.counts, np.ascontiguousarray(whitener(noise)))
     mass, width = _carry_over(marks, mass, width, (_LEAST_LOOP_MASS if graph.closed else 1 / size) / n_edges)
-    share = min(max(1 - assignment.mass.sum(), 0.5 / size), MOST_CLUTTER)
+    # With few rows, calling the worst of them clutter would let the noise shrink round the rest.
+    share = min(max(1 - assignment.mass.sum() - _DOUBTED_STRAYS / size, 0.5 / size), MOST_CLUTTER)
     return Mixture(
         skeleton, mass, noise, width, sample.clutter, share, tail_df(sample.n_dims, fit.mixture.tail < LIGHT_TAIL)
     )
 
 
 def step(fit: Fit, sample: Sample, move: bool = True) -> Fit:
-    return Fit(maximise(fit, expect(fit.mixture, sample), sample, move), fit.df, fit.roundness, fit.varying)
+    return Fit(
+        maximise(fit, expect(fit.mixture, sample), sample, move), fit.df, fit.roundness, fit.resolution, fit.varying
+    )
 
 
 def refine(fit: Fit, sample: Sample, max_iter: int, move: bool = True) -> Fit:
@@ -161,8 +170,10 @@ def refine(fit: Fit, sample: Sample, max_iter: int, move: bool = True) -> Fit:
         assignment = expect(fit.mixture, sample)
         history.append(float(sample.shares @ assignment.log_density))
         if (settled := _has_settled(history, tolerance)) or len(history) > max_iter:
-            return Fit(fit.mixture, fit.df, fit.roundness, fit.varying, history[-1], len(history) - 1, settled)
-        fit = Fit(maximise(fit, assignment, sample, move), fit.df, fit.roundness, fit.varying)
+            return Fit(
+                fit.mixture, fit.df, fit.roundness, fit.resolution, fit.varying, history[-1], len(history) - 1, settled
+            )
+        fit = Fit(maximise(fit, assignment, sample, move), fit.df, fit.roundness, fit.resolution, fit.varying)
 
 
 def _has_settled(history: list[float], tolerance: float) -> bool:
@@ -196,9 +207,9 @@ def _widths(fit: Fit, assignment: Assignment, size: float) -> Array:
     return np.clip(np.exp(log_width - mass @ log_width / mass.sum()), 1 / _WIDTH_RANGE, _WIDTH_RANGE)
 
 
-def _floored(noise: Array, sample: Sample, df: float) -> Array:
+def _floored(noise: Array, sample: Sample, resolution: float) -> Array:
     """Raise the noise only where it is below the resolution: a floor that was added would pile up step by step."""
-    floor = resolution(df) ** 2 * sample.spread
+    floor = resolution**2 * sample.spread
     if _is_positive(noise - floor):
         return noise
     values, vectors = eigh(noise, floor, check_finite=False)

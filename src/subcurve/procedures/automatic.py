@@ -30,6 +30,7 @@ def fit_automatic(study: Study, settings: Settings, plain: bool = False) -> Resu
     follows = best.is_thin and _displaces(best, search, main, steady, groups)
     verdict = verdict_on(study, main, search, best if follows else None, steady, groups)
     if follows:
+        del search, steady  # They hold several copies of the sample.
         return refit(main, settings, best, verdict)
     return steady.fit(verdict, curved=verdict.curved or insists_on_curve(study, settings))
 

@@ -18,13 +18,12 @@ from subcurve.search import moves
 from subcurve.search.axes import is_leading, own_axes, whitening
 from subcurve.search.branching import main_path
 from subcurve.search.score import Candidate
-from subcurve.search.search import SEARCH_ROWS
+from subcurve.search.search import SEARCH_ROWS, SUBSPACE_ROWS
 from subcurve.settings import Settings
 from subcurve.skeleton.skeleton import Skeleton, occupied_span
 from subcurve.skeleton.smoothing import smooth
 
 _WHOLE_SAMPLE_STEPS = 3
-_ROWS_PER_DIM = 100
 
 
 def refit(study: Study, settings: Settings, chosen: Candidate, verdict: Verdict) -> Result:
@@ -33,7 +32,7 @@ def refit(study: Study, settings: Settings, chosen: Candidate, verdict: Verdict)
     whole, axes = study.sample.leading(len(projection)), study.axes[:, : len(projection)]
     loadings = projection.T
     if not plain:
-        typical = whole.subset(np.flatnonzero(study.typical)[: max(4 * SEARCH_ROWS, _ROWS_PER_DIM * whole.n_dims)])
+        typical = whole.subset(np.flatnonzero(study.typical)[:SUBSPACE_ROWS])
         fit, projection, loadings = _settle_subspace(fit, typical, projection)
     inside = whole.mapped(projection)
     head = inside.head(max(2 * SEARCH_ROWS, len(chosen.subspace.inside)))

@@ -159,7 +159,9 @@ class Study:
         """With these further effects, which are in the present axes, taken out."""
         assert self.effects is not None
         shifts, n_batches = shifts.copy(), len(self.effects.labels)
-        shifts[:n_batches] -= self.sample.shares @ self.drawn.design[:, :n_batches] @ shifts[:n_batches]  # The mean stays put.
+        shifts[:n_batches] -= (
+            self.sample.shares @ self.drawn.design[:, :n_batches] @ shifts[:n_batches]
+        )  # The mean stays put.
         sample = replace(self.sample, points=self.sample.points - self.drawn.design @ shifts)
         effects = replace(self.effects, shifts=self.effects.shifts + shifts @ self.axes.T)
         return replace(self, sample=sample, effects=effects).among(self.typical)

@@ -19,6 +19,7 @@ from subcurve.search.independence import sharpen, unmix
 from subcurve.skeleton.skeleton import through
 from subcurve.skeleton.smoothing import LINE_DF
 
+_LINE_EDGES = 32
 _LEAST_STRAYS = 100  # for their distribution to be worth estimating
 
 
@@ -28,7 +29,7 @@ def straight_densities(sample: Sample, rival: em.Fit, thorough: bool) -> tuple[A
     The second keeps a skeleton from losing because its clutter fills a box and not a disc.
     """
     n_dims, metric = sample.n_dims, whitener(sample.spread)
-    white, resolution = (sample.points - sample.clutter.centre) @ metric.T, em.resolution(rival.df)
+    white, resolution = (sample.points - sample.clutter.centre) @ metric.T, rival.resolution
     starts = [np.eye(n_dims), orthonormal(np.eye(n_dims) + np.sin(np.arange(n_dims**2)).reshape(n_dims, -1))]
     bases = [unmix(white, sample.shares, start, 10) for start in starts[: 1 + thorough]]
     bases += [sharpen(white, sample.shares, basis) for basis in bases if thorough]
@@ -73,7 +74,7 @@ def marginal_densities(values: Array, shares: Array, resolution: float) -> Array
 def _line_density(sample: Sample) -> Array:
     variances, axes = np.linalg.eigh(sample.spread)
     ends = sample.clutter.centre + np.outer([-2, 2], axes[:, -1] * np.sqrt(variances[-1]))
-    line = em.refine(em.start(through(ends), sample, LINE_DF, 0.0), sample, 8)
+    line = em.refine(em.with_df(em.start(through(ends), sample, LINE_DF, 0.0), LINE_DF, _LINE_EDGES), sample, 8)
     return em.expect(line.mixture, sample).log_density
 
 

@@ -64,7 +64,9 @@ def grow(
     trials: list[Candidate] = []
     for rough in nested_trees(*centres_of(sample.points @ view, weights, n_centres, rng)):
         tips = rough.graph.n_tips
-        df = max(min(max(_DF_PER_TIP * tips * (1.3 - 0.3 * roundness), len(rough.vertices) / 2), sample.size / 3), tips + 1)
+        df = max(
+            min(max(_DF_PER_TIP * tips * (1.3 - 0.3 * roundness), len(rough.vertices) / 2), sample.size / 3), tips + 1
+        )
         fit = em.start(rough.mapped(np.linalg.inv(view)), sample, df, roundness, view)
         trials.append(judge(quick, em.refine(fit, sample, moves.RUNG_STEPS)))
         if tips >= (n_tips or min(max(trials, key=key).fit.skeleton.graph.n_tips + _PATIENCE, MAX_TIPS)):

@@ -6,6 +6,7 @@ from scipy.special import chdtri
 from subcurve.arrays import Array, orthonormal
 
 DEPENDENCE_ROWS = 2_000
+_WORK = 8e9  # multiplications for all steps together: about half a second
 _KURTOSIS_STEPS = 3
 _FLAT_WEIGHT = 24 / (16 * 3**0.5 - 27)
 _SKEW_WEIGHT = 36 / (8 * 3**0.5 - 9)
@@ -16,7 +17,7 @@ _RIDGE = 0.02  # keeps the small wobble within the levels of a discrete directio
 def non_gaussian_directions(points: Array, shares: Array) -> Array:
     """A basis of unit columns for whitened principal axes, those farthest from normal first."""
     # Directions that find nothing keep wandering, so more steps act as more starts.
-    n_steps = int(np.clip(3 * points.shape[1], 18, 150))
+    n_steps = int(np.clip(min(3 * points.shape[1], _WORK / points.size / points.shape[1]), 18, 150))
     directions = sharpen(points, shares, unmix(points, shares, np.eye(points.shape[1]), n_steps))
     return directions[:, np.argsort(-np.abs(flatness(points @ directions, shares)), kind="stable")]
 

@@ -81,10 +81,11 @@ def closed_if_fitting(curve: Candidate, dfs: Sequence[float] | None) -> tuple[Ca
         return curve, []
     loops = loosen(curve.subspace, closed, dfs)
     loop = plainest(loops)
+    by_chance = max(_SLIGHT_FLAW / 2, 6 / curve.subspace.inside.size)  # Few rows leave gaps in any loop.
     # An open curve can lie on any loop, so a slightly better score is not enough to keep it open.
     as_good = (
-        loop.merit - curve.merit
-        if loop.is_unbroken and loop.coverage > curve.coverage - _SLIGHT_FLAW / 2
+        max(trial.merit for trial in loops) - curve.merit
+        if loop.is_unbroken and loop.coverage > curve.coverage - by_chance
         else loop.score - curve.score
     ) > -curve.error
     return loop if as_good and not has_gap(loop) else curve, loops

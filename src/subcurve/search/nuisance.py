@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from subcurve.arrays import Array
-from subcurve.fitting.em import resolution
+from subcurve.fitting.em import RESOLUTION
 from subcurve.fitting.sample import Sample
 from subcurve.search.axes import whitening
 from subcurve.search.baseline import marginal_densities
 from subcurve.search.independence import DEPENDENCE_ROWS, chance_dependence, dependence, non_gaussian_directions, waves
 from subcurve.search.proposals import partners
-from subcurve.skeleton.smoothing import LINE_DF
 
 _FAR_FROM_NORMAL = 0.35  # nats per row, or half a bit
 _MOST_DEPENDENCE = 0.3  # With few rows, failing to find dependence does not show that there is none.
@@ -37,7 +36,7 @@ def without_nuisance(sample: Sample, least_dims: int) -> SearchSpace:
     size, n_dims = white.size, white.n_dims
     unmixed = non_gaussian_directions(white.points, white.shares)
     from_normal = (
-        marginal_densities(white.points @ unmixed, white.shares, resolution(LINE_DF)) @ white.shares
+        marginal_densities(white.points @ unmixed, white.shares, RESOLUTION) @ white.shares
         + (np.log(2 * np.pi) + 1) / 2
     )
     # A direction picked from many looks the less normal, the fewer rows there are for each.

@@ -25,6 +25,7 @@ from subcurve.settings import Settings
 
 SEARCH_ROWS = 1_000
 GRAPH_ROWS = 4_000
+SUBSPACE_ROWS = 5_000
 _ROWS_PER_DIM = 40
 _ROWS_PER_DF = 25
 _START_DF = 21.0
@@ -108,7 +109,7 @@ class Search:
 
     @cached_property
     def rows(self) -> Sample:
-        return self.sample.head(max(SEARCH_ROWS, _ROWS_PER_DIM * self.sample.n_dims))
+        return self.sample.head(min(max(SEARCH_ROWS, _ROWS_PER_DIM * self.sample.n_dims), SUBSPACE_ROWS))
 
     @cached_property
     def space(self) -> SearchSpace:
@@ -224,12 +225,19 @@ class Search:
             if straighter := move(chosen):
                 trials += (others := moves.loosen(space, straighter, settings.dfs))
                 chosen = (
-                    moves.plainest(others) if max(other.merit for other in others) > chosen.merit - 2 * chosen.error else chosen
+                    moves.plainest(others)
+                    if max(other.merit for other in others) > chosen.merit - 2 * chosen.error
+                    else chosen
                 )
         # A flawless curve that leaves no rows over has nothing for a limb to explain.
         may_branch = settings.branching or chosen.flaws > 0.01 or chosen.fit.mixture.clutter_share > 0.005
         may_branch &= settings.init == "auto"
-        if may_branch and not settings.closed and not self.sample.pins and (tree := sprout(chosen, settings.n_tips, self.rng)):
+        if (
+            may_branch
+            and not settings.closed
+            and not self.sample.pins
+            and (tree := sprout(chosen, settings.n_tips, self.rng))
+        ):
             trials += (others := moves.loosen(space, tree, settings.dfs))
             tree_trial = moves.plainest(others)
             chosen = tree_trial if settings.n_tips or moves.improves_on(tree_trial, chosen) else chosen
