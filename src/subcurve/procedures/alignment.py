@@ -34,31 +34,37 @@ def aligned(study: Study, settings: Settings, plain: bool) -> Study:
     centred = study.search(settings, plain).best()
     options = [_register_all(study, batches, centred, settings, plain)] if centred.is_thin else []
     # Batches on different stretches hide the skeleton when they are centred, but each shows a part of it.
-    for batch in np.argsort(-batches.sum(axis=0), kind="stable")[:_SEEDS]:
-        if any(_is_whole(candidate) for candidate, _ in options) or not _LEAST_SEED_ROWS <= batches[
-            :, batch
-        ].sum() < len(batches):
-            break
-        search = study.search(replace(settings, closed=None), plain, batches[:, batch])
-        if (seed := search.best()).is_thin:
-            options.append(_register_all(study, batches, seed, settings, plain))
-    best, shifts = max(options, key=lambda option: option[0].score, default=(centred, None))
-    return (
-        study.with_effects(shifts)
-        if shifts is not None and best.is_thin and best.score > centred.score - centred.error
-        else study
+    seeds = (
+        []
+        if options and _was_aligned(centred, options[0][0])
+        else np.argsort(-batches.sum(axis=0), kind="stable")[:_SEEDS]
     )
+    for batch in seeds:
+        if _LEAST_SEED_ROWS <= batches[:, batch].sum() < len(batches):
+            seed = study.search(replace(settings, closed=None), plain, batches[:, batch]).best()
+            options += [_register_all(study, batches, seed, settings, plain)] if seed.is_thin else []
+    best, shifts = max(
+        (option for option in options if option[0].is_thin),
+        key=lambda option: _likelihood(option[0]),
+        default=(centred, None),
+    )
+    return study if shifts is None or best.score < centred.score / 2 else study.with_effects(shifts)
 
 
-def _is_whole(candidate: Candidate) -> bool:
-    """Whether one clear strand holds nearly all rows."""
-    fit = candidate.fit
-    return (
-        candidate.is_thin
-        and fit.mixture.clutter_share < 0.03
-        and candidate.is_unbroken
-        and fit.skeleton.graph.n_tips <= 2
+def _likelihood(candidate: Candidate) -> float:
+    """Of whole rows, which favours laying batches on each other; with some of the score, which favours a longer bend."""
+    whole = candidate.subspace.whole.normal_likelihood + candidate.thinness
+    return whole + candidate.score - candidate.strength / 2
+
+
+def _was_aligned(centred: Candidate, registered: Candidate) -> bool:
+    """Whether the centred batches already lay on one clear strand, which laying them on it hardly improved."""
+    is_whole = (
+        centred.flaws < 2 * constants.FREE_FLAWS
+        and centred.fit.mixture.clutter_share < 0.03
+        and centred.fit.skeleton.graph.n_tips <= 2
     )
+    return is_whole and registered.thinness < centred.thinness + constants.CLEAR
 
 
 def _register_all(

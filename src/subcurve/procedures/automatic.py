@@ -50,10 +50,11 @@ def _displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrde
     if steady.is_tree and not is_tree and thin.slenderness < constants.SLENDER:
         return False  # Small limbs hardly show in a few directions, so only a very thin curve rules them out.
     if study.sample.time is not None:
-        return thin.timeliness > steady.timeliness - 0.01
+        unexplained = [1.001 - order.timeliness**2 for order in (thin, steady)]
+        return is_tree <= steady.settings.branching and unexplained[0] < unexplained[1] * (1.25 if thin.is_clear else 1)
     if steady.is_tree or (is_tree and steady.settings.branching):
         return thin.merit > steady.tree.merit - thin.error
-    if thin.is_clear or steady.curve.thinness < constants.CLEAR / 2:
+    if (thin.is_clear and thin.is_unbroken) or steady.curve.thinness < constants.CLEAR / 2:
         if thin.score > steady.curve.strength * (1 - steady.curve.fit.mixture.clutter_share):
             return True
     elif thin.fit.mixture.clutter_share > 1 - constants.UNBROKEN:

@@ -81,7 +81,9 @@ class SteadyOrder:
         # Each order counts by how well it foretells the times.
         guided = place_from(self.study.sample.head(SEARCH_ROWS).points @ self.guide.directions, closed)
         unguided = time_agreement(self._unguided, sample.time, closed, sample.period)
-        odds = ((1.001 - self.guide.agreement**2) / (1.001 - unguided**2)) ** constants.VOTE_POWER
+        odds = ((1.001 - self.guide.agreement**2) / (1.001 - unguided**2)) ** min(
+            constants.VOTE_POWER, len(self.guide.timed) / 10
+        )
         return consensus.average([guided, self._unguided], sample.weights, closed, np.array([1, odds]))
 
     @property
@@ -113,28 +115,28 @@ class SteadyOrder:
 
     @cached_property
     def closed(self) -> bool:
-        """Unless it is given: whether the first two axes hold an unbroken ring round a hole.
-
-        This is one fixed question, not the best of many, so a few dozen rows can answer it.
-        """
         if self.settings.closed is not None or self.sample.pins or self.settings.init != "auto":
             return bool(self.settings.closed)
-        ring = self._ring
-        white = ring.fit.skeleton.midpoints @ ring.fit.mixture.metric.T
-        has_hole = np.linalg.norm(white - white.mean(axis=0), axis=1).min() > constants.CLEARANCE
-        return bool(
-            ring.gain > -ring.error / 2
-            and ring.thinness > constants.CLEAR / 2
-            and ring.is_unbroken
-            and has_hole
-            and ring.fit.mixture.clutter_share < 0.1
-            and not moves.has_gap(ring)
-            and ring.gain > self._stiff(2, False).gain - ring.error / 2
-        )
+        return self._is_ring
 
     @property
     def shows_bend(self) -> bool:
-        return any(trial.shows_bend for trial in self.trials) or (self.closed and self.settings.closed is None)
+        return any(trial.shows_bend for trial in self.trials) or (self.closed and self._is_ring)
+
+    @cached_property
+    def _is_ring(self) -> bool:
+        """Whether the first two axes hold an unbroken ring round a hole.
+
+        This is one fixed question, not the best of many, so a few dozen rows can answer it.
+        """
+        ring = self._ring
+        white, slack = ring.fit.skeleton.midpoints @ ring.fit.mixture.metric.T, ring.error / 2
+        has_hole = np.linalg.norm(white - white.mean(axis=0), axis=1).min() > constants.CLEARANCE
+        is_whole = (
+            ring.is_unbroken and ring.fit.mixture.clutter_share < 1 - constants.UNBROKEN and not moves.has_gap(ring)
+        )
+        is_thin = ring.gain > -slack and ring.thinness > constants.CLEAR / 2
+        return bool(has_hole and is_whole and is_thin and ring.gain > self._stiff(2, False).gain - slack)
 
     @cached_property
     def _ring(self) -> Candidate:
@@ -202,7 +204,9 @@ class SteadyOrder:
         curve = em.smoothed(sample, self.place, df, self.closed, max(_EDGES, em.count_edges(df)))
         residuals = sample.points - curve.point(on_chain(curve.graph, self.place))
         noise = mean_and_covariance(residuals, sample.weights)[1] + 1e-6 * sample.spread
-        roundness = 1.0 if self.plain else _ROUNDNESS if self.guide is None else 0.0
+        roundness = (
+            1.0 if self.plain else _ROUNDNESS if self.guide is None else min(sample.n_dims / sample.size, _ROUNDNESS)
+        )
         noise = (1 - roundness) * noise + roundness * np.trace(noise) / len(noise) * np.eye(len(noise))
         projection = study.axes @ self.projection
         mixture = density_round(curve, noise, sample, df, has_clutter=False)

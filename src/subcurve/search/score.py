@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 from scipy.spatial.distance import cdist
 
-from subcurve.arrays import Array
+from subcurve.arrays import Array, mean_and_covariance, squared_norms, whitener
 from subcurve.fitting import em
 from subcurve.fitting.em import Fit
 from subcurve.fitting.sample import Sample
@@ -99,8 +99,18 @@ class Candidate:
     @property
     def is_clear(self) -> bool:
         """Thin beyond doubt, in every direction across it."""
-        share = 1 - self.fit.mixture.clutter_share
-        return self.is_thin and share * self.score > constants.CLEAR * (self.subspace.inside.n_dims - 1)
+        members = 1 - self.fit.mixture.clutter_share
+        score = self.score / members if self.has_flat_clutter else self.score * members
+        return self.is_thin and score > constants.CLEAR * (self.subspace.inside.n_dims - 1)
+
+    @cached_property
+    def has_flat_clutter(self) -> bool:
+        """Whether its clutter is scattered evenly, by Mardia's kurtosis. The outer rows of a thick cloud are not."""
+        sample = self.subspace.inside
+        strays = sample.shares * (1 - em.expect(self.fit.mixture, sample).membership) + 1e-300
+        mean, covariance = mean_and_covariance(sample.points, strays)
+        distance = squared_norms((sample.points - mean) @ whitener(covariance + 1e-6 * sample.spread).T)
+        return bool(strays @ distance**2 < 0.85 * sample.n_dims * (sample.n_dims + 2) * strays.sum())
 
     @property
     def slenderness(self) -> float:
@@ -219,7 +229,18 @@ def coverage(fit: Fit, sample: Sample) -> float:
     noise = 2 * constants.CLEARANCE / fit.skeleton.mapped(fit.mixture.metric.T).length
     sparse = np.minimum(_SPARSE_GAP * median_filter(gaps, _NEARBY_GAPS, mode="mirror"), noise)
     gaps = np.maximum(gaps - np.maximum(sparse, math.log(len(place)) / len(place)), 0)
-    return max(1 - float(gaps.sum() - (0 if fit.skeleton.closed else gaps.max() / 2)), 0.1)
+    empty = float(gaps.sum() - (0 if fit.skeleton.closed else gaps.max() / 2))
+    return max(1 - empty - missed_share(assignment.membership, sample), 0.1)
+
+
+def missed_share(membership: Array, sample: Sample) -> float:
+    """The share of clutter, if it lies all to one side. It is then a part of the data that the skeleton missed."""
+    strays = sample.shares * (1 - membership)
+    if strays.sum() * sample.size < 3 * (sample.n_dims + 1):
+        return 0.0
+    mean, covariance = mean_and_covariance(sample.points, strays)
+    offset = mean - sample.shares * membership @ sample.points / (1 - strays.sum() + 1e-300)
+    return float(strays.sum()) if offset @ np.linalg.solve(covariance + 0.1 * sample.spread, offset) > 1.5 else 0.0
 
 
 def clarity(fit: Fit) -> float:

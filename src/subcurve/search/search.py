@@ -13,6 +13,7 @@ from subcurve.fitting import em, subspace
 from subcurve.fitting.em import Fit
 from subcurve.fitting.mixture import MAX_DIMS
 from subcurve.fitting.sample import Sample
+from subcurve.ranks import unit_ranks
 from subcurve.search import moves, starts
 from subcurve.search.axes import LEADING_DIMS, is_leading
 from subcurve.search.branching import sprout
@@ -20,7 +21,7 @@ from subcurve.search.guidance import find_guide
 from subcurve.search.independence import flatness, unmix
 from subcurve.search.nuisance import SearchSpace, without_nuisance
 from subcurve.search.proposals import partners, propose
-from subcurve.search.score import Candidate, clarity, coverage, disorder, judge, subspace_for
+from subcurve.search.score import Candidate, clarity, coverage, disorder, judge, missed_share, subspace_for
 from subcurve.settings import Settings
 
 SEARCH_ROWS = 1_000
@@ -172,9 +173,16 @@ class Search:
             return candidate
         old, closed = candidate.subspace, bool(self.settings.closed)
         inside, view = self.sample.head(GRAPH_ROWS).mapped(old.projection), self.own_view(old.projection)
+        if (share := candidate.fit.mixture.clutter_share) > 0.1:  # By now it is known which rows to go through.
+            inside = inside.subset(em.expect(candidate.fit.mixture, inside).membership > 0.5)
         fits = [starts.graph_start(inside, view, closed, self.roundness)]
         if inside.n_dims <= 3 and inside.size > _ROWS_PER_DF * _FINE_DF / 4:
             fits.append(starts.along_tour(inside.head(SEARCH_ROWS), view, _FINE_DF, closed, self.roundness, self.rng))
+        if share > 0.1:
+            fits = [fit and replace(fit, mixture=replace(fit.mixture, clutter_share=share)) for fit in fits]
+        if missed_share(em.expect(candidate.fit.mixture, old.inside).membership, old.inside):
+            place = unit_ranks(candidate.fit.place(old.inside.points)) + candidate.fit.place(old.inside.points)
+            fits.append(starts.at_places(old.inside, place / 2, candidate.fit.df, closed, self.roundness, view))
         for fit in filter(None, fits):
             challenger = self.screen(old.source, old.projection, old.n_fitted, fit)
             candidate = challenger if moves.improves_on(challenger, candidate) else candidate
