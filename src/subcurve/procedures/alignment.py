@@ -16,7 +16,7 @@ from subcurve.known.effects import register
 from subcurve.procedures.study import Study
 from subcurve.search import constants
 from subcurve.search.score import Candidate
-from subcurve.search.search import GRAPH_ROWS, SEARCH_ROWS
+from subcurve.search.screening import GRAPH_ROWS, SEARCH_ROWS
 from subcurve.settings import Settings
 from subcurve.skeleton.smoothing import smoother_matrix, vertex_shares
 
@@ -24,6 +24,7 @@ _SEEDS = 3
 _LEAST_SEED_ROWS = 60
 _MOST_REGISTERED = 40
 _ROUNDS = 2
+_LEAST_OVERLAP = 0.15  # the share of a batch's labels that place must leave open
 _REGRESSIONS = 3
 
 
@@ -60,9 +61,7 @@ def _likelihood(candidate: Candidate) -> float:
 def _was_aligned(centred: Candidate, registered: Candidate) -> bool:
     """Whether the centred batches already lay on one clear strand, which laying them on it hardly improved."""
     is_whole = (
-        centred.flaws < 2 * constants.FREE_FLAWS
-        and centred.fit.mixture.clutter_share < 0.03
-        and centred.fit.skeleton.graph.n_tips <= 2
+        centred.flaws < 2 * constants.FREE_FLAWS and centred.fit.mixture.clutter_share < 0.03 and centred.n_tips <= 2
     )
     return is_whole and registered.thinness < centred.thinness + constants.CLEAR
 
@@ -119,7 +118,7 @@ def confounded_batch(study: Study, chosen: Candidate | None) -> int | None:
             1
         ][:n_labels]
         left[~study.drawn.design[:GRAPH_ROWS, :n_labels].any(axis=0)] = 1
-        return int(left.argmin()) if left.min() < constants.LEAST_OVERLAP else None
+        return int(left.argmin()) if left.min() < _LEAST_OVERLAP else None
     # With no shape to go by, it was centred; and that moved it mostly along the order, by more than the rows spread.
     shifts = study.effects.shifts[:n_labels] @ study.axes
     along = np.abs(shifts[:, 0]) * (shifts[:, 0] ** 2 > np.square(shifts).sum(axis=1) / 2)

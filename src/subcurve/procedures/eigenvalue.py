@@ -16,7 +16,7 @@ from subcurve.result import LinearMap, Result, SubspaceResult, Verdict
 from subcurve.search import moves
 from subcurve.search.axes import own_axes
 from subcurve.search.score import Candidate
-from subcurve.search.search import SEARCH_ROWS
+from subcurve.search.screening import SEARCH_ROWS
 from subcurve.settings import Settings
 from subcurve.skeleton.smoothing import LEAST_LOOP_DF
 

@@ -17,15 +17,16 @@ from subcurve.procedures.steady import straight_line
 from subcurve.procedures.study import Study
 from subcurve.procedures.verdict import as_columns, records, shape_of
 from subcurve.result import Result, Verdict
-from subcurve.search import constants, moves, starts
+from subcurve.search import moves, starts
 from subcurve.search.axes import MAX_CURVE_DIMS, supported_dims
 from subcurve.search.score import Candidate, judge, subspace_for
-from subcurve.search.search import SEARCH_ROWS
+from subcurve.search.screening import SEARCH_ROWS
 from subcurve.settings import Settings
 from subcurve.skeleton.skeleton import Skeleton, occupied_span
 from subcurve.skeleton.smoothing import LEAST_LOOP_DF, on_chain, smoother_matrix, vertex_shares
 
 _SCREEN_ROWS = 384
+_ROUTE_PRICE = 0.3  # nats per row, for each direction across the curve
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def open_with(sample: Sample, settings: Settings, df: float, n_steps: int = 1) -
         route = max(routes, key=lambda route: route.log_likelihood)
         # A route can thread any wide cloud, in an order that means nothing. The wider the cloud, the more it pays.
         across, thinness = head.n_dims - 1, max(route.log_likelihood - head.normal_likelihood, 0)
-        price = constants.ROUTE_PRICE * across * math.exp(-2 * thinness / across)
+        price = _ROUTE_PRICE * across * math.exp(-2 * thinness / across)
         fit = route if route.log_likelihood - price > fit.log_likelihood else fit
     if chooses_topology:
         fit = moves.closed_if_fitting(_judged(em.refine(fit, sample, moves.RUNG_STEPS), sample), [start_df])[0].fit

@@ -14,7 +14,7 @@ from subcurve.known.completion import Factors, fit_factors
 from subcurve.known.effects import regress
 from subcurve.procedures.study import LEAST_ROWS_TO_BEND, SAMPLE_ROWS, Drawn, Inputs, Study
 from subcurve.search.axes import MAX_AXES, leading_axes, principal_axes, supported_dims, typical_rows
-from subcurve.search.search import SEARCH_ROWS
+from subcurve.search.screening import SEARCH_ROWS
 from subcurve.settings import Settings
 
 _SAMPLE_VALUES = 100_000_000
@@ -27,7 +27,7 @@ def prepare(inputs: Inputs, settings: Settings) -> Study:
     settings.report("reading rows")
     rows, rng = inputs.rows, settings.rng()
     census = take_census(
-        rows, inputs.weights, inputs.standardize, *rows.known, *[inputs.time] * (inputs.time is not None)
+        rows, inputs.weights, inputs.standardize, *rows.known, *([] if inputs.time is None else [inputs.time])
     )
     ranking = census.ranking.draw(int(np.clip(_SAMPLE_VALUES / rows.values_per_row, SEARCH_ROWS, SAMPLE_ROWS)), rng)
     index, weights = ranking.index, capped(ranking.weights)

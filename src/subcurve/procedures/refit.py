@@ -18,7 +18,7 @@ from subcurve.search import moves
 from subcurve.search.axes import is_leading, own_axes, whitening
 from subcurve.search.branching import main_path
 from subcurve.search.score import Candidate
-from subcurve.search.search import SEARCH_ROWS, SUBSPACE_ROWS
+from subcurve.search.screening import SEARCH_ROWS, SUBSPACE_ROWS
 from subcurve.settings import Settings
 from subcurve.skeleton.skeleton import Skeleton, occupied_span
 from subcurve.skeleton.smoothing import smooth

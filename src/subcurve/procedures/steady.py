@@ -21,7 +21,7 @@ from subcurve.search.axes import MAX_CURVE_DIMS, leading_axes, principal_axes, s
 from subcurve.search.branching import grow
 from subcurve.search.guidance import Guide, find_guide, place_from, time_agreement
 from subcurve.search.score import Candidate, judge, subspace_for
-from subcurve.search.search import SEARCH_ROWS
+from subcurve.search.screening import SEARCH_ROWS
 from subcurve.settings import Settings
 from subcurve.skeleton.skeleton import through
 from subcurve.skeleton.smoothing import LINE_DF, on_chain
@@ -82,7 +82,7 @@ class SteadyOrder:
         guided = place_from(self.study.sample.head(SEARCH_ROWS).points @ self.guide.directions, closed)
         unguided = time_agreement(self._unguided, sample.time, closed, sample.period)
         odds = ((1.001 - self.guide.agreement**2) / (1.001 - unguided**2)) ** min(
-            constants.VOTE_POWER, len(self.guide.timed) / 10
+            constants.VOTE_POWER, self.guide.n_timed / 10
         )
         return consensus.average([guided, self._unguided], sample.weights, closed, np.array([1, odds]))
 
@@ -132,9 +132,7 @@ class SteadyOrder:
         ring = self._ring
         white, slack = ring.fit.skeleton.midpoints @ ring.fit.mixture.metric.T, ring.error / 2
         has_hole = np.linalg.norm(white - white.mean(axis=0), axis=1).min() > constants.CLEARANCE
-        is_whole = (
-            ring.is_unbroken and ring.fit.mixture.clutter_share < 1 - constants.UNBROKEN and not moves.has_gap(ring)
-        )
+        is_whole = ring.is_unbroken and ring.fit.mixture.clutter_share < constants.BROKEN and not moves.has_gap(ring)
         is_thin = ring.gain > -slack and ring.thinness > constants.CLEAR / 2
         return bool(has_hole and is_whole and is_thin and ring.gain > self._stiff(2, False).gain - slack)
 
@@ -158,7 +156,7 @@ class SteadyOrder:
 
     @property
     def is_tree(self) -> bool:
-        if not self.settings.branching or self.tree.fit.skeleton.graph.n_tips == 2:
+        if not self.settings.branching or self.tree.n_tips == 2:
             return False
         return bool(self.settings.n_tips) or self.tree.thinness > constants.DIRECTION_PRICE * (self.sample.n_dims - 1)
 

@@ -21,7 +21,8 @@ from subcurve.search.axes import (
     searchable_dims,
     supported_dims,
 )
-from subcurve.search.search import SEARCH_ROWS, Search
+from subcurve.search.screening import SEARCH_ROWS
+from subcurve.search.search import Search
 from subcurve.settings import Settings
 
 STAGES = ("reading rows", "finding axes", "searching", "fitting", "placing rows")

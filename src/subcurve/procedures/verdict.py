@@ -19,6 +19,9 @@ from subcurve.search.score import Candidate
 from subcurve.search.search import Search
 from subcurve.skeleton.smoothing import smoother_matrix, vertex_shares
 
+_LINE_RATIO = 2.0  # of the first axis's spread to the second's
+_SHEET = 0.5  # the share of the noise that a second bend explains
+
 Record = dict[str, Any]
 
 
@@ -31,7 +34,8 @@ def verdict_on(
     groups: Groups,
 ) -> Verdict:
     trials = [trial for finalist in search.finalists for trial in finalist.trials]
-    best, findings = moves.best([finalist.chosen for finalist in search.finalists]), {}
+    best = moves.best([finalist.chosen for finalist in search.finalists])
+    findings: dict[str, float] = {}
     n_directions = study.sample.n_dims if study.is_complete else len(study.axes)
     if not search.plain and search.sample.n_dims < n_directions:
         findings |= {"searched": search.sample.n_dims, "directions": n_directions}
@@ -65,7 +69,7 @@ def verdict_on(
 
 
 def shape_of(candidate: Candidate) -> str:
-    return {0: "loop", 2: "curve"}.get(candidate.fit.skeleton.graph.n_tips, "tree")
+    return {0: "loop", 2: "curve"}.get(candidate.n_tips, "tree")
 
 
 def _thick_shape(steady: SteadyOrder, best: Candidate) -> str:
@@ -78,7 +82,7 @@ def _thick_shape(steady: SteadyOrder, best: Candidate) -> str:
         if candidate.is_thin:
             return "cloud" if _is_sheet(candidate) else shape_of(candidate)
     variances = steady.sample.covariance.diagonal()
-    return "line" if variances[0] > constants.LINE_RATIO**2 * variances[1] else "cloud"
+    return "line" if variances[0] > _LINE_RATIO**2 * variances[1] else "cloud"
 
 
 def _is_sheet(candidate: Candidate) -> bool:
@@ -96,10 +100,8 @@ def _is_sheet(candidate: Candidate) -> bool:
     n_outside = min(whole.n_dims - inside.n_dims, 3)
     if n_outside <= 0 or inside.n_dims > 3:
         return False
-    scores = [
-        values @ whitening(values, weights)[0][:, :count] for values, count in ((fitted, 2), (outside, n_outside))
-    ]
-    scores = np.column_stack([np.ones(len(fitted)), np.clip(np.hstack(scores), -3, 3)])
+    parts = [values @ whitening(values, weights)[0][:, :count] for values, count in ((fitted, 2), (outside, n_outside))]
+    scores = np.column_stack([np.ones(len(fitted)), np.clip(np.hstack(parts), -3, 3)])
     terms = combinations_with_replacement(range(scores.shape[1]), 3)
     products = np.column_stack([scores[:, list(term)].prod(axis=1) for term in terms][1:])
     both = mean_and_covariance(
@@ -107,7 +109,7 @@ def _is_sheet(candidate: Candidate) -> bool:
     )[1]
     n_dims = len(both) - products.shape[1]
     explained = both[:n_dims, n_dims:] @ np.linalg.pinv(both[n_dims:, n_dims:]) @ both[n_dims:, :n_dims]
-    return bool(np.linalg.eigvalsh(explained)[-1] - products.shape[1] / inside.size > constants.SHEET)
+    return bool(np.linalg.eigvalsh(explained)[-1] - products.shape[1] / inside.size > _SHEET)
 
 
 def _separating_column(study: Study, groups: Groups) -> int:
@@ -125,7 +127,7 @@ def records(trials: Sequence[Candidate], chosen: Candidate | None, total_varianc
             "n_dims": trial.subspace.inside.n_dims,
             "df": trial.fit.df,
             "closed": trial.fit.skeleton.closed,
-            "n_tips": trial.fit.skeleton.graph.n_tips,
+            "n_tips": trial.n_tips,
             "nonlinearity": trial.gain,
             "standard_error": trial.error,
             "score": trial.score,

@@ -69,7 +69,7 @@ def grow(
         )
         fit = em.start(rough.mapped(np.linalg.inv(view)), sample, df, roundness, view)
         trials.append(judge(quick, em.refine(fit, sample, moves.RUNG_STEPS)))
-        if tips >= (n_tips or min(max(trials, key=key).fit.skeleton.graph.n_tips + _PATIENCE, MAX_TIPS)):
+        if tips >= (n_tips or min(max(trials, key=key).n_tips + _PATIENCE, MAX_TIPS)):
             break
     return trials[-1] if n_tips else max(trials, key=key)
 

@@ -25,7 +25,7 @@ _LANDMARKS = 48
 def across_scalings(views: Sequence[Sample], closed: bool) -> Array:
     """The average for the same rows in several scalings. One counts for more if its own two orders agree."""
     pairs = [simple_orders(view, closed) for view in views]
-    votes = np.array([agreement(*pair, closed) for pair in pairs]) ** constants.VOTE_POWER + 1e-9
+    votes = np.array([agreement(one, other, closed) for one, other in pairs]) ** constants.VOTE_POWER + 1e-9
     return average([order for pair in pairs for order in pair], views[0].weights, closed, np.repeat(votes, 2))
 
 

@@ -12,7 +12,7 @@ from subcurve.search import constants
 from subcurve.skeleton.routes import spanning_edges
 
 _ROWS = 500
-_LEAST_ROWS = 4
+_LEAST_ROWS, _LEAST_SHARE = 4, 0.03  # for a group
 _MOST_CUTS = 40
 
 
@@ -77,7 +77,7 @@ def _cut(listed: Sample, is_cut: Array) -> _Pieces:
     shares = np.add.reduceat(weights, starts)
     centres = np.add.reduceat(points * weights[:, None], starts) / shares[:, None]
     off_centre = squared_norms(points - np.repeat(centres, np.diff(starts, append=len(points)), axis=0))
-    large = np.flatnonzero(shares >= min(max(_LEAST_ROWS / len(points), constants.LEAST_GROUP), 0.3))
+    large = np.flatnonzero(shares >= min(max(_LEAST_ROWS / len(points), _LEAST_SHARE), 0.3))
     large = large[np.argsort(-shares[large], kind="stable")]
     radius = np.sqrt(np.add.reduceat(off_centre * weights, starts)[large].sum() / max(shares[large].sum(), 1e-9))
     return _Pieces(shares[large], centres[large], np.sqrt(np.maximum.reduceat(off_centre, starts)[large]), radius)

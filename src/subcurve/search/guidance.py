@@ -14,11 +14,13 @@ _ROWS = 5_000
 
 @dataclass(frozen=True)
 class Guide:
-    """`points @ directions` predict the first few waves of time. `held_out` is the place of each timed row from the others."""
+    """`points @ directions` predict the first few waves of time, from `n_timed` rows.
+
+    `agreement` is that of the times with their predictions from the other rows. `is_real` says that it beats chance.
+    """
 
     directions: Array
-    timed: Array
-    held_out: Array
+    n_timed: int
     agreement: float
     is_real: bool
 
@@ -28,9 +30,8 @@ def time_places(time: Array, period: float | None) -> Array:
     return unit_ranks(time) if period is None else time / period % 1
 
 
-def time_agreement(place: Array, time: Array, closed: bool, period: float | None) -> float:
-    timed = np.isfinite(time)
-    if timed.sum() < 3:
+def time_agreement(place: Array, time: Array | None, closed: bool, period: float | None) -> float:
+    if time is None or (timed := np.isfinite(time)).sum() < 3:
         return 0.0
     return match(unit_ranks(place[timed]), unit_ranks(time_places(time[timed], period)), closed or period is not None)[
         0
@@ -80,4 +81,4 @@ def find_guide(sample: Sample) -> Guide | None:
         / squared_norms(shares[None])[0]
     )
     agreement = time_agreement(held_out, sample.time[timed], False, period)
-    return Guide(directions, timed, held_out, agreement, bool(evidence > constants.LEAST_EVIDENCE / 2))
+    return Guide(directions, len(timed), agreement, bool(evidence > constants.LEAST_EVIDENCE / 2))

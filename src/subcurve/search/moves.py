@@ -20,7 +20,6 @@ from subcurve.skeleton.smoothing import LEAST_LOOP_DF, LINE_DF
 RUNG_STEPS = 8
 _FIRST_RUNGS = (3.0, 4.0, 6.0, 9.0, 14.0, 21.0, 32.0, 48.0)
 _ROWS_PER_DF = 3
-_SLIGHT_FLAW = 0.02
 _TOUCHING = 5.0  # times the noise
 _MOST_CROSSINGS = 6
 _WIDEST_GAP = 0.6  # between the ends, as a share of the width, for a loop to be considered
@@ -41,7 +40,7 @@ def best(candidates: Sequence[Candidate]) -> Candidate:
 def improves_on(challenger: Candidate, holder: Candidate) -> bool:
     """A curve with a crossing or a gap can be redrawn in ways that are no likelier and nearly as flawed."""
     advantage = (challenger.strength - challenger.price - holder.strength + holder.price) / holder.error
-    is_cleaner = challenger.flaws + _SLIGHT_FLAW < holder.flaws / 2
+    is_cleaner = challenger.flaws + 2 * constants.FREE_FLAWS < holder.flaws / 2
     return challenger.score > holder.score and advantage > (-1 if is_cleaner else 0.5)
 
 
@@ -81,7 +80,7 @@ def closed_if_fitting(curve: Candidate, dfs: Sequence[float] | None) -> tuple[Ca
         return curve, []
     loops = loosen(curve.subspace, closed, dfs)
     loop = plainest(loops)
-    by_chance = max(_SLIGHT_FLAW / 2, 6 / curve.subspace.inside.size)  # Few rows leave gaps in any loop.
+    by_chance = max(constants.FREE_FLAWS, 6 / curve.subspace.inside.size)  # Few rows leave gaps in any loop.
     # An open curve can lie on any loop, so a slightly better score is not enough to keep it open.
     as_good = (
         max(trial.merit for trial in loops) - curve.merit
@@ -160,7 +159,7 @@ def rejoined(candidate: Candidate) -> Fit | None:
     if (gap := widest_gap(position / fit.skeleton.length, False)) is None or gap[0] < 0.05 or gap[1] > 0.95:
         return None
     first, second = (
-        fit.skeleton.at(np.linspace(*span, 40) * fit.skeleton.length) for span in ((0, gap[0]), (gap[1], 1))
+        fit.skeleton.at(np.linspace(a, b, 40) * fit.skeleton.length) for a, b in ((0.0, gap[0]), (gap[1], 1.0))
     )
 
     def cost(pieces: tuple[Array, Array]) -> float:

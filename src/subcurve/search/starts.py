@@ -96,7 +96,7 @@ def along_tour(
     return em.start(skeleton, sample, df, roundness, None if roundness else view, clutter_share)
 
 
-def graph_start(sample: Sample, view: Array, closed: bool, roundness: float) -> Fit | None:
+def graph_start(sample: Sample, view: Array, closed: bool, roundness: float, clutter_share: float) -> Fit | None:
     """Along the longest path of the graph that joins each row to its nearest neighbours, if that path is slender.
 
     The graph is the minimum spanning tree. It follows a curve of any length, where a route through a few
@@ -108,8 +108,9 @@ def graph_start(sample: Sample, view: Array, closed: bool, roundness: float) -> 
     slenderness = route.length / (sample.shares @ np.linalg.norm(seen - seen[path[joins]], axis=1) + 1e-300)
     if slenderness < constants.SLENDER:
         return None
-    df = float(round(min(slenderness / 6, sample.size / 8)))
-    return at_places(sample, _to_pins(sample, route.arc[joins] / route.length), max(df, 6.0), closed, roundness, view)
+    df = max(float(round(min(slenderness / 6, sample.size / 8))), 6.0)
+    skeleton = em.smoothed(sample, _to_pins(sample, route.arc[joins] / route.length), df, closed)
+    return em.start(skeleton, sample, df, roundness, view, clutter_share)
 
 
 def whitening_view(sample: Sample) -> Array:

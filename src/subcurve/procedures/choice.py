@@ -1,0 +1,59 @@
+"""Whether to follow the best thin skeleton, or to give the table its steady order.
+
+Real tables are full of thin details. Following the wrong one ruins an order, where averaging costs little.
+"""
+
+from subcurve.procedures.steady import SteadyOrder
+from subcurve.procedures.study import Study
+from subcurve.ranks import agreement
+from subcurve.search import constants
+from subcurve.search.groups import Groups
+from subcurve.search.score import Candidate
+from subcurve.search.search import Search
+
+
+def displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder, groups: Groups) -> bool:
+    """`thin` was found by `search` in `study`."""
+    settings, is_tree = steady.settings, thin.n_tips > 2
+    if settings.n_tips not in (None, thin.n_tips):
+        return False
+    if search.leaves_only_noise(thin) and (is_tree or not settings.branching):
+        return True
+    # Between groups or along limbs, a broken skeleton is one of many that would do as well.
+    if not thin.is_unbroken and (groups.are_rivals or is_tree or steady.is_tree):
+        return False
+    if steady.is_tree and not is_tree and thin.slenderness < constants.SLENDER:
+        return False  # Small limbs hardly show in a few directions, so only a slender curve rules them out.
+    if study.sample.time is not None:
+        return (settings.branching or not is_tree) and _foretells_times(thin, steady)
+    if steady.is_tree or (is_tree and settings.branching):
+        return thin.merit > steady.tree.merit - thin.error
+    return _outscores(thin, steady.curve) or (not is_tree and _agrees(thin, study, steady))
+
+
+def _foretells_times(thin: Candidate, steady: SteadyOrder) -> bool:
+    ours, theirs = (1.001 - order.timeliness**2 for order in (thin, steady))
+    return ours < theirs * (1 + constants.CLEAR * thin.is_clear)
+
+
+def _outscores(thin: Candidate, stiff: Candidate) -> bool:
+    """The more there is to the leading axes, the clearer a skeleton must be to overrule them. Noise sets no bar."""
+    is_noise = stiff.thinness < constants.CLEAR / 2
+    bar = constants.CLEAR * (thin.n_tips > 2) if is_noise else min(1.5 * stiff.thinness, 2 * constants.CLEAR)
+    is_clear = thin.clearness > bar and (is_noise or thin.is_unbroken)
+    return is_clear and thin.score > stiff.strength * (1 - stiff.fit.mixture.clutter_share)
+
+
+def _agrees(thin: Candidate, study: Study, steady: SteadyOrder) -> bool:
+    """Whether it gives the same order more exactly, without taking the outer rows of a cloud for clutter."""
+    if thin.fit.mixture.clutter_share > constants.BROKEN and not thin.has_flat_clutter:
+        return False
+    # The two studies may be scaled differently.
+    ours, theirs, projection = study.scaler, steady.study.scaler, thin.subspace.projection
+    projection = study.axes[:, : len(projection)] @ projection / ours.scale[:, None]
+    points = steady.study.head.times(projection * theirs.scale[:, None]) + (theirs.centre - ours.centre) @ projection
+    members = thin.fit.mixture.evaluate(points).membership > 0.5
+    if members.sum() < 3:
+        return False
+    order = agreement(thin.fit.place(points[members]), steady.place[members], thin.fit.skeleton.closed)
+    return order > constants.SAME_ORDER
