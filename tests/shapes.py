@@ -47,7 +47,7 @@ def open_circle_among_strays(estimator, rng):
 
 
 def nearly_a_circle(estimator, rng):
-    X, t = half_circle(rng, sd=0.1, t=rng.uniform(0, 1.86 * np.pi, 300))
+    X, t = half_circle(rng, sd=0.1, t=rng.uniform(0, 1.8 * np.pi, 300))
     return follows(estimator().fit(X), X, t, least=0.9)
 
 

@@ -35,12 +35,8 @@ def aligned(study: Study, settings: Settings, plain: bool) -> Study:
     centred = study.search(settings, plain).best()
     options = [_register_all(study, batches, centred, settings, plain)] if centred.is_thin else []
     # Batches on different stretches hide the skeleton when they are centred, but each shows a part of it.
-    seeds = (
-        []
-        if options and _was_aligned(centred, options[0][0])
-        else np.argsort(-batches.sum(axis=0), kind="stable")[:_SEEDS]
-    )
-    for batch in seeds:
+    n_seeds = 0 if options and _was_aligned(centred, options[0][0]) else _SEEDS
+    for batch in np.argsort(-batches.sum(axis=0), kind="stable")[:n_seeds]:
         if _LEAST_SEED_ROWS <= batches[:, batch].sum() < len(batches):
             seed = study.search(replace(settings, closed=None), plain, batches[:, batch]).best()
             options += [_register_all(study, batches, seed, settings, plain)] if seed.is_thin else []
@@ -53,7 +49,7 @@ def aligned(study: Study, settings: Settings, plain: bool) -> Study:
 
 
 def _likelihood(candidate: Candidate) -> float:
-    """Of whole rows, which favours laying batches on each other; with some of the score, which favours a longer bend."""
+    """Of whole rows, which favours laying batches on each other; and some score, which favours a longer bend."""
     whole = candidate.subspace.whole.normal_likelihood + candidate.thinness
     return whole + candidate.score - candidate.strength / 2
 

@@ -3,6 +3,11 @@
 Real tables are full of thin details. Following the wrong one ruins an order, where averaging costs little.
 """
 
+import numpy as np
+
+from subcurve.fitting.em import RESOLUTION
+from subcurve.search.axes import whitening
+from subcurve.search.baseline import marginal_densities
 from subcurve.procedures.steady import SteadyOrder
 from subcurve.procedures.study import Study
 from subcurve.ranks import agreement
@@ -16,6 +21,8 @@ def displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder
     """`thin` was found by `search` in `study`."""
     settings, is_tree = steady.settings, thin.n_tips > 2
     if settings.n_tips not in (None, thin.n_tips):
+        return False
+    if thin.clearness < 2 * constants.CLEAR and not is_tree and _is_a_tube(thin, steady.curve) and _agrees(thin, study, steady):
         return False
     if search.leaves_only_noise(thin) and (is_tree or not settings.branching):
         return True
@@ -42,6 +49,17 @@ def _outscores(thin: Candidate, stiff: Candidate) -> bool:
     bar = constants.CLEAR * (thin.n_tips > 2) if is_noise else min(1.5 * stiff.thinness, 2 * constants.CLEAR)
     is_clear = thin.clearness > bar and (is_noise or thin.is_unbroken)
     return is_clear and thin.score > stiff.strength * (1 - stiff.fit.mixture.clutter_share)
+
+
+def _is_a_tube(thin: Candidate, stiff: Candidate) -> bool:
+    """Whether it only zigzags between the walls of a hollow tube: the stiff curve does as well, given such noise."""
+    inside = stiff.subspace.inside
+    residuals = inside.points - stiff.fit.skeleton.point(stiff.fit.locate(inside.points))
+    matrix = whitening(residuals, inside.weights)[0][:, : stiff.n_across]
+    densities = marginal_densities((residuals - inside.shares @ residuals) @ matrix, inside.shares, RESOLUTION)
+    is_flat = inside.shares @ np.square(np.square(residuals @ matrix)) < 2.2
+    hollowness = float(is_flat @ (densities @ inside.shares + np.log(2 * np.pi * np.e) / 2))
+    return hollowness > constants.DIRECTION_PRICE and thin.thinness < stiff.thinness + hollowness + constants.CLEAR / 2
 
 
 def _agrees(thin: Candidate, study: Study, steady: SteadyOrder) -> bool:

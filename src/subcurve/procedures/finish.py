@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from subcurve.arrays import Array, far_fence, weighted_quantiles
 from subcurve.classic.hastie_stuetzle import outlier_reach
@@ -107,7 +108,7 @@ def build_model(
     position, members = curve.position(where), head.weights * (mixture.evaluate(head.points).membership + 1e-9)
     reach = max(outlier_reach(distances[:, 0], members, curve.vertices @ metric.T), least_reach)
     model = replace(
-        model, limits=np.array([NO_LIMIT if mixture.clutter_share else reach, *_outer_limits(distances, members)])
+        model, limits=np.array([NO_LIMIT if mixture.clutter_share else reach, *_outer_limits(distances, members, position)])
     )
     if study.factors is not None:
         model = replace(model, mixture=_without_doubt(mixture, study, projection, head))
@@ -143,15 +144,17 @@ def _without_doubt(mixture: Mixture, study: Study, projection: Array, head: Samp
     return replace(mixture, noise=(root * np.maximum(1 - _KEPT_DOUBT * lost, 0.25)) @ root.T)
 
 
-def _outer_limits(distances: Array, weights: Array) -> tuple[float, float]:
+def _outer_limits(distances: Array, weights: Array, position: Array) -> Array:
     """For the squared distances outside the subspace and in all columns."""
     _, outside, overall = distances.T
-    # A few rows of the table itself may hold a direction that no others do.
-    nearly_all = weighted_quantiles(outside, weights, (0.995,))[0]
     middle, high = np.sqrt(weighted_quantiles(overall, weights, (0.5, 0.9)))
-    return max(far_fence(outside, weights), 1.1 * nearly_all, 25.0), max(
-        middle + 3 * (high - middle), 1.6 * middle, 0.15
-    ) ** 2
+    # A few rows of the table itself may hold a direction that no others do.
+    nearly_all = 1.1 * weighted_quantiles(outside, weights, (0.995,))[0]
+    limits = [max(far_fence(outside, weights), nearly_all, 25.0), max(middle + 3 * (high - middle), 1.6 * middle, 0.15) ** 2]
+    # What is usual at some place, such as the rare end of a gradient, is no outlier.
+    members = np.flatnonzero(weights > 1e-3 * weights.mean())
+    usual = median_filter(distances[members[np.argsort(position[members])], 1:], (5, 1), mode="mirror").max(axis=0)
+    return np.where(usual > limits, 1.5 * usual, limits)
 
 
 def _with_tips_drawn_out(tree: Skeleton, where: Location, members: Array) -> Skeleton:

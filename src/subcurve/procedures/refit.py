@@ -45,6 +45,8 @@ def refit(study: Study, settings: Settings, chosen: Candidate, verdict: Verdict)
         fit = _loosened(fit, inside.head(max(4 * SEARCH_ROWS, round(100 * fit.df))))
     fit = settled = em.refine(em.with_df(fit, fit.df, em.count_fine_edges(fit.df)), head, settings.max_iter - 1)
     fit = moves.enrich_noise(fit, head)
+    if fit.varying and settings.dfs is None:
+        fit = _tightened(fit, head)
     # Noise along a straight stretch is hard to measure, so take it to be round unless BIC objects.
     if not plain:
         round_fit = em.refine(replace(fit, roundness=1.0), head, settings.max_iter - 1)
@@ -100,6 +102,16 @@ def _loosened(fit: Fit, sample: Sample) -> Fit:
         if _is_no_worse(fit, looser, sample, (df - fit.df) * (sample.n_dims - 1)):
             break
         fit = looser
+    return fit
+
+
+def _tightened(fit: Fit, sample: Sample) -> Fit:
+    """With noise of one size, the curve may have wound through a wide stretch that wider noise explains."""
+    for df in [df for df in moves.ladder(sample.size)[::-1] if max(fit.skeleton.graph.n_tips, 3) < df < fit.df]:
+        stiffer = em.refine(em.with_df(fit, df, em.count_fine_edges(df)), sample, 3 * moves.RUNG_STEPS)
+        if not _is_no_worse(stiffer, fit, sample, (fit.df - df) * (sample.n_dims - 1)):
+            break
+        fit = stiffer
     return fit
 
 

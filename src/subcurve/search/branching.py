@@ -94,9 +94,9 @@ def nested_trees(centres: Array, held: Array) -> Iterator[Skeleton]:
 
 
 def main_path(fit: Fit) -> Array:
-    """A mask of the branches on the way between the two tips that has most rows on it."""
+    """A mask of the branches on the way between the two tips that is longest and has most rows on it."""
     graph = fit.skeleton.graph
-    mass = np.add.reduceat(fit.mixture.mass, graph.breaks[:-1])
+    mass = np.add.reduceat(np.sqrt(fit.mixture.mass), graph.breaks[:-1])
     ways = np.vstack([graph.lineages, np.zeros(len(mass), bool)])  # The root is a tip, too.
     between = (ways[:, None] ^ ways).reshape(-1, len(mass))
     return between[np.argmax(between @ mass)]

@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from subcurve.arrays import Array
 from subcurve.fitting import em
 from subcurve.fitting.sample import Sample
-from subcurve.ranks import agreement, turned_to, unit_ranks
+from subcurve.ranks import agreement, match, turned_to, unit_ranks
 from subcurve.search import constants, starts
 from subcurve.skeleton.routes import spanning_edges
 
@@ -43,7 +43,11 @@ def average(orders: Sequence[Array], weights: Array, closed: bool, votes: Array 
     for _ in range(3):
         turned = np.array([turned_to(mean, one, closed)[0] for one in ranks])
         mean = np.angle(votes @ np.exp(2j * np.pi * turned)) / (2 * np.pi) % 1 if closed else votes @ turned
-    return mean if closed else em.unit_range(mean)
+    if closed:
+        return mean
+    # Ranks squeeze a sparse end together, so go back to the spacing of the first order.
+    first = orders[0] * match(ranks[0], mean, False)[1]
+    return em.unit_range(np.sort(first)[np.argsort(np.argsort(mean))])
 
 
 def _along_graph(sample: Sample, closed: bool) -> Array:

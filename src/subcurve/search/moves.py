@@ -47,7 +47,8 @@ def improves_on(challenger: Candidate, holder: Candidate) -> bool:
 def plainest(candidates: Sequence[Candidate]) -> Candidate:
     """The one of fewest degrees of freedom, among those too near the best to tell from it."""
     top = best(candidates)
-    return min((c for c in candidates if c.score >= top.score - top.error / 8), key=lambda c: c.fit.df)
+    near = [c for c in candidates if c.score >= top.score - top.error / 8 or (c.merit > top.merit and c.flaws < top.flaws + 3 * constants.FREE_FLAWS)]
+    return min(near, key=lambda candidate: candidate.fit.df)
 
 
 def loosen(subspace: Subspace, fit: Fit, dfs: Sequence[float] | None) -> list[Candidate]:
@@ -163,15 +164,15 @@ def rejoined(candidate: Candidate) -> Fit | None:
     )
 
     def cost(pieces: tuple[Array, Array]) -> float:
-        one, other = (piece @ fit.mixture.metric.T for piece in pieces)
-        headings = np.array([one[-2] - one[-5], other[1] - one[-2], other[4] - other[1]])
+        one, other = pieces
+        headings = np.array([one[-2] - one[-7], other[1] - one[-2], other[6] - other[1]])
         lengths = np.linalg.norm(headings, axis=1)
         return float(
-            lengths[1] * (3.5 - (headings[[0, 2]] @ headings[1] / (lengths[[0, 2]] * lengths[1] + 1e-300)).sum())
+            lengths[1] * (2.8 - (headings[[0, 2]] @ headings[1] / (lengths[[0, 2]] * lengths[1] + 1e-300)).sum())
         )
 
     ways = [(first[::a], second[::b]) for a in (1, -1) for b in (1, -1)]
-    way = int(np.argmin(list(map(cost, ways))))
+    way = int(np.argmin(np.array(list(map(cost, ways))) * [0.9, 1, 1, 1]))
     return refitted(candidate, through(np.vstack(ways[way]))) if way else None
 
 

@@ -93,7 +93,7 @@ class Candidate:
 
     @property
     def is_thin(self) -> bool:
-        return self.shows_bend and self.score > 0
+        return self.shows_bend and self.clearness > constants.DIRECTION_PRICE / 2
 
     @property
     def clearness(self) -> float:

@@ -150,11 +150,13 @@ class Screen:
         old, fit, closed, roundness = candidate.subspace, candidate.fit, bool(self.settings.closed), float(self.plain)
         inside, view = self.sample.head(GRAPH_ROWS).mapped(old.projection), self._own_view(old.projection)
         share = em.FIRST_CLUTTER
+        if along_graph := starts.graph_start(inside, view, closed, roundness, share):
+            yield along_graph
         if fit.mixture.clutter_share > _MUCH_CLUTTER:  # By now it is known which rows to go through.
             share, members = fit.mixture.clutter_share, em.expect(fit.mixture, inside).membership > 0.5
             inside = inside.subset(members) if members.sum() > 8 else inside
-        if along_graph := starts.graph_start(inside, view, closed, roundness, share):
-            yield along_graph
+            if along_graph := starts.graph_start(inside, view, closed, roundness, share):
+                yield along_graph
         if inside.n_dims <= 3 and inside.size > _ROWS_PER_DF * _FINE_DF / 4:
             yield starts.along_tour(inside.head(SEARCH_ROWS), view, _FINE_DF, closed, roundness, self.rng, share)
         if missed_share(em.expect(fit.mixture, old.inside).membership, old.inside):  # Extend a tip to those rows.

@@ -94,7 +94,9 @@ class Search(Screen):
             and (rough := sprout(chosen, settings.n_tips, self.rng))
         ):
             tree = loosened(rough)
-            chosen = tree if settings.n_tips or moves.improves_on(tree, chosen) else chosen
+            # A tree that has to jump a gap is no reason to doubt a curve that does.
+            is_whole = settings.branching or tree.coverage > 1 - constants.BROKEN / 2
+            chosen = tree if settings.n_tips or (is_whole and moves.improves_on(tree, chosen)) else chosen
         return Finalist(chosen, trials)
 
 
