@@ -164,12 +164,11 @@ def rejoined(candidate: Candidate) -> Fit | None:
     )
 
     def cost(pieces: tuple[Array, Array]) -> float:
-        one, other = pieces
-        headings = np.array([one[-2] - one[-7], other[1] - one[-2], other[6] - other[1]])
-        lengths = np.linalg.norm(headings, axis=1)
-        return float(
-            lengths[1] * (2.8 - (headings[[0, 2]] @ headings[1] / (lengths[[0, 2]] * lengths[1] + 1e-300)).sum())
-        )
+        ends = np.array([pieces[0][-3:-12:-4], pieces[1][2:11:4]])  # The very ends already bend towards the jump.
+        last, before = ends[:, 0] - ends[:, 1], ends[:, 1] - ends[:, 2]
+        headings, jump = 2 * last - before, ends[1, 0] - ends[0, 0]
+        cosines = headings @ jump * [1, -1] / (np.linalg.norm(headings, axis=1) * np.linalg.norm(jump) + 1e-300)
+        return float(np.linalg.norm(jump) * (2.8 - cosines.sum()))
 
     ways = [(first[::a], second[::b]) for a in (1, -1) for b in (1, -1)]
     way = int(np.argmin(np.array(list(map(cost, ways))) * [0.9, 1, 1, 1]))

@@ -95,7 +95,7 @@ class Search(Screen):
         ):
             tree = loosened(rough)
             # A tree that has to jump a gap is no reason to doubt a curve that does.
-            is_whole = settings.branching or tree.coverage > 1 - constants.BROKEN / 2
+            is_whole = settings.branching or tree.coverage > 1 - 2 * constants.FREE_FLAWS
             chosen = tree if settings.n_tips or (is_whole and moves.improves_on(tree, chosen)) else chosen
         return Finalist(chosen, trials)
 
