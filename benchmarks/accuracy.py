@@ -3,7 +3,7 @@
     python benchmarks/accuracy.py [FOLDER]
 
 FOLDER holds NAME.csv.gz files, each with a `truth` column, and an index.json that lists each one's
-`name`, `topology` ("closed" for a cycle) and `standardize`. An entry's `peers` are printed beside ours.
+`name` and `topology` ("closed" for a cycle). An entry's `peers` are printed beside ours.
 """
 
 import json
@@ -13,17 +13,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from peers import elpigraph_positions, has_elpigraph, has_princurve, princurve_fit
-from scipy.stats import rankdata, spearmanr
 
 from subcurve import PrincipalCurve, SubspaceCurve, datasets
-
-
-def order(position, truth, closed):
-    """Rank agreement from 0 to 1, ignoring direction and a loop's origin."""
-    if not closed:
-        return abs(spearmanr(np.ravel(position), truth)[0])
-    ours, theirs = (np.exp(2j * np.pi * rankdata(values) / len(truth)) for values in (position, truth))
-    return max(abs(np.mean(ours * theirs)), abs(np.mean(ours / theirs)))
+from subcurve.ranks import agreement
 
 
 def pca_positions(X, closed):
@@ -50,7 +42,8 @@ def simulated():
                     shape, 600, n_noise=n_noise, noise_scale=scales, rotate=True, random_state=seed
                 )
                 scores = {
-                    name: order(fit(data.X, data.closed), data.position, data.closed) for name, fit in methods.items()
+                    name: agreement(fit(data.X, data.closed), data.position, data.closed)
+                    for name, fit in methods.items()
                 }
                 records.append({"noise columns": n_noise, "shape": shape, **scores})
     table = pd.DataFrame(records)
@@ -80,22 +73,26 @@ def honesty():
 
 
 def real(folder):
-    records = {}
-    for entry in json.loads((folder / "index.json").read_text()):
+    """Every third table by name was set aside while the method was tuned."""
+    entries, records = json.loads((folder / "index.json").read_text()), {}
+    for number, entry in enumerate(sorted(entries, key=lambda entry: entry["name"])):
         table = pd.read_csv(folder / f"{entry['name']}.csv.gz")
-        X, closed = table.drop(columns=["truth", "branch"], errors="ignore"), entry["topology"] == "closed"
-        record = records[entry["name"]] = {"rows": len(X), "columns": X.shape[1]}
-        for estimator in (SubspaceCurve, PrincipalCurve):
-            models = [
-                estimator(closed=closed or "auto", standardize=entry["standardize"], random_state=s) for s in range(5)
-            ]
-            scores = [order(model.fit_transform(X), table["truth"], closed) for model in models]
-            record[estimator.__name__] = np.mean(scores)
-            record[f"{estimator.__name__} worst"] = min(scores)
-        record.update(entry.get("peers", {}))
-    table = pd.DataFrame(records).T
-    table.loc["mean"] = table.mean()
-    print(table.round(3).to_string())
+        X, closed = (
+            table.drop(columns=["truth", "branch", "batch", "capture"], errors="ignore"),
+            entry["topology"] == "closed",
+        )
+        X, record = X.fillna(X.median()), {"rows": len(X), "columns": X.shape[1]}  # The peers had medians too.
+        for name, topology in {"told of loops": closed or "auto", "no settings": "auto"}.items():
+            models = [SubspaceCurve(closed=topology, random_state=seed) for seed in range(3)]
+            record[name] = np.mean([agreement(model.fit_transform(X), table["truth"], closed) for model in models])
+        records["set aside" if number % 3 == 1 else "tuned on", entry["name"]] = record | entry.get("peers", {})
+    table = pd.DataFrame(records).T.sort_index()
+    print(
+        table.round(2).to_string(),
+        table.groupby(level=0).mean().round(3).to_string(),
+        table.mean().round(3),
+        sep="\n\n",
+    )
 
 
 if __name__ == "__main__":

@@ -35,11 +35,12 @@ def has_princurve():
     return bool(shutil.which("Rscript")) and subprocess.run(check, capture_output=True).returncode == 0
 
 
-def elpigraph_positions(X):
+def elpigraph_positions(X, tree=False):
     import elpigraph
 
     with contextlib.redirect_stdout(io.StringIO()):
-        graph = elpigraph.computeElasticPrincipalCurve(X, NumNodes=10)[0]
+        fit = elpigraph.computeElasticPrincipalTree if tree else elpigraph.computeElasticPrincipalCurve
+        graph = fit(X, NumNodes=30 if tree else 10)[0]
         degrees = np.bincount(graph["Edges"][0].ravel())
         elpigraph.utils.getPseudotime(X, graph, source=int(degrees.argmin()))
     return graph["pseudotime"]

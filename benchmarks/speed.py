@@ -7,6 +7,7 @@ A peer that is not installed is left out.
 """
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -24,8 +25,8 @@ from sklearn.decomposition import PCA, KernelPCA
 from threadpoolctl import threadpool_limits
 
 import subcurve
-from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, datasets
-from subcurve.search.kernel_criterion import top_eigenvalue
+from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, SubspaceTree, datasets
+from subcurve.classic.kernel_criterion import top_eigenvalue
 
 SCALING_PLOT = Path(__file__).parent.parent / "docs" / "images" / "scaling.png"
 
@@ -80,6 +81,42 @@ def scaling():
     figure.savefig(SCALING_PLOT, dpi=110)
 
 
+def trees():
+    if has_elpigraph():
+        elpigraph_positions(arc(2000, 3).X, tree=True)
+    for n_rows in (1000, 10**4, 10**5, 10**6):
+        data = datasets.make_tree(n_rows, n_arms=3, n_noise=8, noise_scale=0.1, random_state=7)
+        X, model = data.X, SubspaceTree()
+        show(f"SubspaceTree, {n_rows:,} x 10", seconds(model.fit_transform, X))
+        if has_elpigraph() and n_rows < 10**5:
+            show("  elpigraph, 30 nodes", seconds(partial(elpigraph_positions, tree=True), X))
+    show("transform", len(X) / seconds(model.transform, X) / 1e6, "million rows/s")
+    for name in ("predict_proba", "project", "position_interval"):
+        show(f"{name}, 1,000,000 x 10", seconds(getattr(model, name), X))
+    show("orient, 1,000,000 x 10", seconds(partial(model.orient, start=data.position < 0.05), X))
+
+
+def knowledge():
+    """A curve beside three louder factors, so that the whole search runs."""
+    rng = np.random.default_rng(7)
+    for n_rows, n_columns in ((10**4, 50), (10**5, 50), (10**4, 500)):
+        data = datasets.make_curve("arc", n_rows, n_noise=3, random_state=7)
+        X = data.X @ np.linalg.qr(rng.normal(size=(n_columns, 5)))[0].T + rng.normal(0, 0.05, (n_rows, n_columns))
+        batch, time = (
+            rng.integers(4, size=n_rows),
+            np.where(rng.random(n_rows) < 0.2, np.floor(5 * data.position), np.nan),
+        )
+        cases = {
+            "nothing known": (X, {}),
+            "4 batches": (X + rng.normal(size=(4, n_columns))[batch], {"batch": batch}),
+            "10% of cells missing": (np.where(rng.random(X.shape) < 0.1, np.nan, X), {}),
+            "errors": (X, {"errors": rng.uniform(0, 0.05, X.shape)}),
+            "times": (X, {"time": time}),
+        }
+        for label, (table, known) in cases.items():
+            show(f"fit, {label}, {n_rows:,} x {n_columns}", seconds(partial(SubspaceCurve().fit, table, **known)))
+
+
 def features():
     for n_rows in (500, 10**6):
         data, size = datasets.make_curve("arc", n_rows, n_noise=8), f"{n_rows:,} x 10"
@@ -113,7 +150,11 @@ def features_of(model, data, folder):
         "orient": lambda: model.orient(X, by=data.position),
         "save and load": lambda: (model.save(folder / "model"), subcurve.load(folder / "model")),
         "trends": lambda: diagnostics.trends(model, X),
+        "associations": lambda: diagnostics.associations(model, X),
+        "differences": lambda: diagnostics.differences(model, X, by=np.arange(len(X)) % 2),
+        "curvature and width": lambda: (model.curvature(data.position), model.width(data.position)),
         "bootstrap": lambda: diagnostics.bootstrap(model, X),
+        "bootstrap, two threads": lambda: diagnostics.bootstrap(model, X, n_jobs=2),
         "compare": lambda: diagnostics.compare(X),
         "plot.curve": lambda: draw(subcurve.plot.curve, model, X),
         "report": lambda: subcurve.report.write_report(model, X, folder / "report.html"),
@@ -187,7 +228,12 @@ def cluster():
     from distributed import Client, LocalCluster
 
     def write(path, seed):
-        np.save(path, datasets.make_curve("arc", 500_000, n_noise=18, random_state=seed).X)
+        np.save(path, datasets.make_tree(500_000, n_noise=18, random_state=seed).X)
+
+    def with_gaps_and_batches(chunk):
+        """The trunk and one arm, folded onto the other, make a curve."""
+        chunk = np.c_[chunk[:, 0], np.abs(chunk[:, 1]), chunk[:, 2:]] + (np.arange(len(chunk)) % 2)[:, None]
+        return np.where(np.random.default_rng(0).random(chunk.shape) < 0.01, np.nan, chunk)
 
     workers = LocalCluster(
         n_workers=2, threads_per_worker=1, memory_limit="2GB", host="127.0.0.1", dashboard_address=None
@@ -196,17 +242,28 @@ def cluster():
         paths = [Path(folder, f"{part}.npy") for part in range(100)]
         dask.compute(*(dask.delayed(write)(path, seed) for seed, path in enumerate(paths)))
         X = da.concatenate([da.from_delayed(dask.delayed(np.load)(path), (500_000, 20), float) for path in paths])
-        model = SubspaceCurve()
-        tracemalloc.start()
-        show("fit, 50,000,000 x 20", seconds(model.fit, X))
-        show("peak in the calling process", tracemalloc.get_traced_memory()[1] / 1e6, "MB")
-        tracemalloc.stop()
-        show("transform", seconds(lambda: model.transform(X).mean().compute()))
-        truth = datasets.make_curve("arc", 500_000, random_state=0).position
-        show("order", abs(spearmanr(model.transform(X[:500_000]).compute(), truth)[0]), "")
+        cases = {
+            "tree": (SubspaceTree(), X, {}),
+            "curve with batches and gaps": (
+                SubspaceCurve(),
+                X.map_blocks(with_gaps_and_batches, dtype=float),
+                {"batch": np.arange(len(X), dtype=np.int32) % 2},
+            ),
+        }
+        truth = datasets.make_tree(500_000, random_state=0).position
+        for label, (model, table, known) in cases.items():
+            show(f"fit, {label}, 50,000,000 x 20", seconds(partial(model.fit, table, **known)))
+            show("  transform", seconds(model.transform(table, **known).mean().compute))
+            first, known = table[:500_000].compute(), {name: values[:500_000] for name, values in known.items()}
+            position = model.orient(first, by=truth, **known).transform(first, **known)
+            show("  order", abs(spearmanr(position, truth)[0]), "")
+        show("peak in the calling process", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3, "MB")
 
 
-SECTIONS = {section.__name__: section for section in (scaling, features, kernel, memory, wide, command, cluster)}
+SECTIONS = {
+    section.__name__: section
+    for section in (scaling, trees, knowledge, features, kernel, memory, wide, command, cluster)
+}
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or list(SECTIONS)[:-1]

@@ -68,7 +68,9 @@ def unrelated_group(estimator, rng):
     X = np.r_[np.c_[half_circle(rng)[0], rng.normal(0, 0.06, 600)], rng.normal([0, 0.5, 4], 0.2, (150, 3))]
     model = estimator().fit(X)
     outlier = model.project(X).outlier
-    return outlier[600:].all() and outlier[:600].mean() < 0.03 and model.length_ < 1.25 * np.pi and model.shape_ == "curve"
+    return (
+        outlier[600:].all() and outlier[:600].mean() < 0.03 and model.length_ < 1.25 * np.pi and model.shape_ == "curve"
+    )
 
 
 def thick_tube(estimator, rng):
@@ -120,7 +122,9 @@ def behind_many_loud_columns(estimator, rng):
 
 
 def hidden_plane(estimator, rng):
-    data = datasets.make_curve("ellipse", 400, n_noise=8, noise_scale=np.geomspace(0.1, 5, 8), rotate=True, random_state=rng)
+    data = datasets.make_curve(
+        "ellipse", 400, n_noise=8, noise_scale=np.geomspace(0.1, 5, 8), rotate=True, random_state=rng
+    )
     model = estimator().fit(data.X)
     return follows(model, data.X, data.position, closed=True) and model.n_dims_ == 2
 
@@ -141,9 +145,15 @@ def huge_column(estimator, rng):
 
 def rare_end_of_a_gradient(estimator, rng):
     u = np.r_[rng.uniform(0, 0.6, 190), np.linspace(0.62, 1, 10)]
-    X = np.c_[10 + 60 * u, 60 - 50 * u, 30 - 10 * u, 20 * np.maximum(u - 0.6, 0)] + rng.normal(0, [2, 2, 2, 0.3], (200, 4))
+    X = np.c_[10 + 60 * u, 60 - 50 * u, 30 - 10 * u, 20 * np.maximum(u - 0.6, 0)] + rng.normal(
+        0, [2, 2, 2, 0.3], (200, 4)
+    )
     placed = estimator().fit(X).project(X)
-    return order(placed.position, u) > 0.95 and order(placed.position[190:], u[190:]) > 0.9 and placed.outlier[190:].sum() <= 1
+    return (
+        order(placed.position, u) > 0.95
+        and order(placed.position[190:], u[190:]) > 0.9
+        and placed.outlier[190:].sum() <= 1
+    )
 
 
 def foreign_rows(estimator, rng):

@@ -6,12 +6,12 @@ Real tables are full of thin details. Following the wrong one ruins an order, wh
 import numpy as np
 
 from subcurve.fitting.em import RESOLUTION
-from subcurve.search.axes import whitening
-from subcurve.search.baseline import marginal_densities
 from subcurve.procedures.steady import SteadyOrder
 from subcurve.procedures.study import Study
 from subcurve.ranks import agreement
-from subcurve.search import constants
+from subcurve.search import constants, moves
+from subcurve.search.axes import whitening
+from subcurve.search.baseline import marginal_densities
 from subcurve.search.groups import Groups
 from subcurve.search.score import Candidate
 from subcurve.search.search import Search
@@ -22,7 +22,14 @@ def displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder
     settings, is_tree = steady.settings, thin.n_tips > 2
     if settings.n_tips not in (None, thin.n_tips):
         return False
-    if thin.clearness < 2 * constants.CLEAR and not is_tree and _is_a_tube(thin, steady.curve) and _agrees(thin, study, steady):
+    if (
+        thin.clearness < 2 * constants.CLEAR
+        and not is_tree
+        and _is_a_tube(thin, steady.curve)
+        and _agrees(thin, study, steady)
+    ):
+        return False
+    if groups.are_rivals and moves.has_gap(thin):  # It only leads from one group to the next.
         return False
     if search.leaves_only_noise(thin) and (is_tree or not settings.branching):
         return True

@@ -108,7 +108,8 @@ def build_model(
     position, members = curve.position(where), head.weights * (mixture.evaluate(head.points).membership + 1e-9)
     reach = max(outlier_reach(distances[:, 0], members, curve.vertices @ metric.T), least_reach)
     model = replace(
-        model, limits=np.array([NO_LIMIT if mixture.clutter_share else reach, *_outer_limits(distances, members, position)])
+        model,
+        limits=np.array([NO_LIMIT if mixture.clutter_share else reach, *_outer_limits(distances, members, position)]),
     )
     if study.factors is not None:
         model = replace(model, mixture=_without_doubt(mixture, study, projection, head))
@@ -150,7 +151,10 @@ def _outer_limits(distances: Array, weights: Array, position: Array) -> Array:
     middle, high = np.sqrt(weighted_quantiles(overall, weights, (0.5, 0.9)))
     # A few rows of the table itself may hold a direction that no others do.
     nearly_all = 1.1 * weighted_quantiles(outside, weights, (0.995,))[0]
-    limits = [max(far_fence(outside, weights), nearly_all, 25.0), max(middle + 3 * (high - middle), 1.6 * middle, 0.15) ** 2]
+    limits = [
+        max(far_fence(outside, weights), nearly_all, 25.0),
+        max(middle + 3 * (high - middle), 1.6 * middle, 0.15) ** 2,
+    ]
     # What is usual at some place, such as the rare end of a gradient, is no outlier.
     members = np.flatnonzero(weights > 1e-3 * weights.mean())
     usual = median_filter(distances[members[np.argsort(position[members])], 1:], (5, 1), mode="mirror").max(axis=0)

@@ -33,7 +33,7 @@ GAP_SURPRISE = 5.3
 # The score for each direction across it, above which a skeleton is thin beyond doubt.
 CLEAR = 0.3
 # The share of flaws, or of unexplained clutter, above which a skeleton is one of many that would do as well.
-BROKEN = 0.07
+BROKEN = 0.045
 # A length in units of noise. A skeleton that is this slender is no blur of a larger shape.
 SLENDER = 40
 # The rank agreement above which two orders are one.

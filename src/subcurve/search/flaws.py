@@ -32,7 +32,7 @@ def disorder(gain: float, flaws: float) -> float:
 def coverage(fit: Fit, sample: Sample) -> float:
     """The share of the length that holds rows, less the share of the rows that it misses.
 
-    The widest gap counts for a third, since a real curve may well have one. A loop with a gap is no loop.
+    The widest gap counts for a quarter, since a real curve may well have one. A loop with a gap is no loop.
     """
     assignment = em.expect(fit.mixture, sample)
     where = fit.locate(sample.points[assignment.membership > 0.5])
@@ -43,7 +43,7 @@ def coverage(fit: Fit, sample: Sample) -> float:
     noise = 2 * constants.CLEARANCE / fit.skeleton.mapped(fit.mixture.metric.T).length
     sparse = np.minimum(_SPARSE_GAP * median_filter(gaps, _NEARBY_GAPS, mode="mirror"), noise)
     gaps = np.maximum(gaps - np.maximum(sparse, math.log(len(place)) / len(place)), 0)
-    empty = float(gaps.sum() - (0 if fit.skeleton.closed else gaps.max() * 2 / 3))
+    empty = float(gaps.sum() - (0 if fit.skeleton.closed else gaps.max() * 3 / 4))
     return max(1 - empty - missed_share(assignment.membership, sample), 0.1)
 
 

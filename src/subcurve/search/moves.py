@@ -47,7 +47,12 @@ def improves_on(challenger: Candidate, holder: Candidate) -> bool:
 def plainest(candidates: Sequence[Candidate]) -> Candidate:
     """The one of fewest degrees of freedom, among those too near the best to tell from it."""
     top = best(candidates)
-    near = [c for c in candidates if c.score >= top.score - top.error / 8 or (c.merit > top.merit and c.flaws < top.flaws + 3 * constants.FREE_FLAWS)]
+    near = [
+        c
+        for c in candidates
+        if c.score >= top.score - top.error / 8
+        or (c.merit > top.merit and c.flaws < top.flaws + 3 * constants.FREE_FLAWS)
+    ]
     return min(near, key=lambda candidate: candidate.fit.df)
 
 
@@ -190,10 +195,10 @@ def _if_supported(richer: Fit, fit: Fit, sample: Sample) -> Fit:
     return richer if gain > constants.STANDARD_ERRORS * error else fit
 
 
-def has_gap(loop: Candidate) -> bool:
-    sample = loop.subspace.inside
-    members = em.expect(loop.fit.mixture, sample).membership > 0.5
-    return widest_gap(loop.fit.place(sample.points[members]), True) is not None
+def has_gap(candidate: Candidate) -> bool:
+    fit, sample = candidate.fit, candidate.subspace.inside
+    members = em.expect(fit.mixture, sample).membership > 0.5
+    return candidate.n_tips <= 2 and widest_gap(fit.place(sample.points[members]), fit.skeleton.closed) is not None
 
 
 def widest_gap(place: Array, closed: bool) -> tuple[float, float] | None:
