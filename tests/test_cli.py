@@ -93,8 +93,8 @@ def test_weights_and_groups(run):
 
 def test_no_curve_is_said_plainly(run):
     np.save("noise.npy", np.random.default_rng(0).normal(size=(200, 3)))
-    assert "no curve" in run("fit noise.npy")[1].lower()
-    assert "no curve" not in run("fit bare.csv")[1].lower()
+    assert "The fit is a straight line" in run("fit noise.npy")[1]
+    assert "The fit is a straight line" not in run("fit bare.csv")[1]
 
 
 @pytest.mark.parametrize(
@@ -219,7 +219,7 @@ def test_dates_come_back_as_dates(run):
     FEATURES.assign(when=dates.where(np.arange(150) % 2 == 0)).to_csv("dated.csv", index=False)
     fitted = run("fit dated.csv --time when --save model")[0]["predicted_time"]
     assert (pd.to_datetime(fitted) - dates).abs().median() < pd.Timedelta(days=4)
-    assert run("project model bare.csv --time-as date")[0]["predicted_time"].equals(fitted)
+    assert run("project model bare.csv")[0]["predicted_time"].equals(fitted)
 
 
 def test_a_period_gives_the_time_of_day(run):

@@ -54,15 +54,17 @@ def along_lineage(model: CurveModel, lineage: int) -> CurveModel:
     on_path = on_path if on_path.any() else ~on_path
     along, order = tree.position(where)[on_path], np.argsort(tree.position(where)[on_path])
     even = path.resampled(max(int(on_path.sum()), 2))
-    mass, width = (
-        np.interp(even.arc[1:] - even.lengths / 2, along[order], v[on_path][order])
-        for v in (mixture.mass, mixture.width)
-    )
+
+    def carried(values: Array) -> Array:
+        return np.interp(even.arc[1:] - even.lengths / 2, along[order], values[on_path][order])
+
+    mass, width = carried(mixture.mass), carried(mixture.width)
+    clock = model.clock and replace(model.clock, times=carried(model.clock.times))
     share = 1 - (1 - mixture.clutter_share) * mixture.mass[on_path].sum()
     mixture = replace(
         mixture, skeleton=even, mass=mass / mass.sum(), width=width, clutter_share=min(max(share, 0.0), 0.99)
     )
-    return replace(model, curve=Skeleton(path.vertices, chain(len(path.vertices), False)), mixture=mixture)
+    return replace(model, curve=Skeleton(path.vertices, chain(len(path.vertices), False)), mixture=mixture, clock=clock)
 
 
 def rooted(model: CurveModel, where: Location, by: Array | None, start: Array | None) -> CurveModel:

@@ -1,11 +1,11 @@
-"""A fitted skeleton as one immutable value, and what it says about a block of rows.
+"""A fitted skeleton as one immutable value, and where it places a block of rows.
 
 A method that takes a block also takes what is `known` of its rows: their batches, covariates and errors.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,35 +17,11 @@ from subcurve.known.clock import Clock
 from subcurve.known.completion import Factors, as_observations, from_spectrum
 from subcurve.known.effects import Effects
 from subcurve.posterior import branch_probabilities, edge_places, expected_points, position_quantiles
+from subcurve.reading import Reading
 from subcurve.skeleton.skeleton import Location, Skeleton
 from subcurve.skeleton.smoothing import vertex_shares
 
 NO_LIMIT = 1e300
-_SHARPNESS = 4  # of the fall in membership at a limit
-
-
-class Reading(NamedTuple):
-    """A block, scaled, without its offsets, and with the expected values of its inexact cells.
-
-    The other fields are None unless some cell is missing or has an error.
-    """
-
-    rows: Centred
-    coordinates: Array
-    inexact: Array | None = None  # a mask of the rows with such a cell
-    observed: Array | None = None  # what the cells of each row say of its coordinates
-    doubt: Array | None = None  # the error covariance of that
-    empty: Array | None = None  # a mask of the rows with no cell
-    log_background: Array | None = None  # of the cells that were seen, if it was asked for
-
-    @property
-    def evidence(self) -> tuple[Array, Array | None]:
-        return self.coordinates if self.observed is None else self.observed, self.doubt
-
-    def blanked(self, values: Array) -> Array:
-        if self.empty is not None:
-            values[self.empty] = np.nan
-        return values
 
 
 @dataclass(frozen=True)
@@ -92,14 +68,14 @@ class CurveModel:
         values[missing] = 0
         doubt, density = self._factors.complete(values, errors, self.projection, scored)
         coordinates = values @ self.projection
-        observed, doubt = as_observations(coordinates, doubt, self._covariance)
+        observed, doubt = as_observations(coordinates, doubt, self.covariance)
         return Reading(
             Centred(values, None, missing),
             coordinates,
-            errors.any(axis=1),
+            np.asarray(errors.any(axis=1)),
             observed,
             doubt,
-            missing.all(axis=1),
+            np.asarray(missing.all(axis=1)),
             density,
         )
 
@@ -112,12 +88,10 @@ class CurveModel:
         return self.curve.project(coordinates, self.metric)
 
     def where(self, reading: Reading) -> tuple[Location, Array]:
-        """Each row's place, and its squared distance from there in units of the noise there, or zero if it is inexact."""
+        """Each row's place, and its squared distance from there in units of the local noise; zero if it is inexact."""
         points = reading.coordinates
         if reading.inexact is not None:
-            points = np.where(
-                reading.inexact[:, None], expected_points(self.mixture, *self._doubtful(reading))[0], points
-            )
+            points = np.where(reading.inexact[:, None], expected_points(self.mixture, *reading.doubtful)[0], points)
         where, distance = self.curve.locate(points, self.metric)
         reading.blanked(where.share)
         distance *= self._precisions[where.edge]
@@ -148,24 +122,12 @@ class CurveModel:
     def point_at(self, where: Location) -> Array:
         if self.scaler.total is None:
             return self.scaler.undo(self.curve.point(where) @ self.loadings)
-        return vertex_shares(self.curve.graph, where) @ self._abundances
-
-    def describe(self, block: Any, *known: Array) -> Array:
-        """Columns of each row's edge and share, distance in the user's units, membership, and relative total."""
-        reading = self.read(block, *known)
-        where, distances = self.distances(reading)
-        with np.errstate(over="ignore", invalid="ignore"):
-            membership = 1 / (1 + np.max(distances / self.limits, axis=1) ** _SHARPNESS)
-        if self.mixture.clutter_share:
-            membership = np.minimum(membership, self._mixture_terms(reading)[1])
-        size = np.ones(len(membership)) if self.scaler.total is None else row_totals(block) / self.scaler.total
-        distance = reading.blanked(np.sqrt(self._squared_distance(block, reading.rows, where, size, bool(known))))
-        return np.column_stack([*where, distance, reading.blanked(membership), size])
+        return vertex_shares(self.curve.graph, where) @ self.abundances
 
     def distances(self, reading: Reading) -> tuple[Location, Array]:
         """The places, and squared distances: from there under `metric`, outside the subspace, and in all columns."""
         where, inside = self.where(reading)
-        outside = self.background.squared_distance(reading.rows) - squared_norms(reading.coordinates @ self._whitener.T)
+        outside = self.background.squared_distance(reading.rows) - squared_norms(reading.coordinates @ self.whitener.T)
         overall = reading.rows.squared_distances(self.curve.point(where), self.loadings)
         return where, np.column_stack([inside, np.maximum(outside, 0), overall])
 
@@ -180,13 +142,6 @@ class CurveModel:
         rows = reading.rows.dense()
         return reading.blanked((rows - rows @ self.loadings.T @ self.loadings) * self.scaler.scale)
 
-    def log_density(self, block: Any, *known: Array) -> Array:
-        reading = self.read(block, *known, scored=True)
-        return self._log_background(reading) + self._mixture_terms(reading)[0]
-
-    def log_background(self, block: Any, *known: Array) -> Array:
-        return self._log_background(self.read(block, *known, scored=True))
-
     def times(self, position: Array) -> Array:
         assert self.clock is not None
         return self.clock.read(position, self.midpoint_positions, self.length)
@@ -195,61 +150,11 @@ class CurveModel:
     def midpoint_positions(self) -> Array:
         return self.curve.position(edge_places(self.mixture, self.curve, self.metric)[0]) * self.unit
 
-    def sample(self, n_rows: int, rng: np.random.Generator) -> Array:
-        rows = self.background.times(rng.normal(size=(len(self.projection), n_rows)), 0.5).T
-        regression = self.background.times(self.projection) @ self._whitener.T @ self._whitener
-        return self.scaler.undo(rows + (self.mixture.sample(n_rows, rng) - rows @ self.projection) @ regression.T)
-
     def reversed(self) -> "CurveModel":
         return replace(self, curve=self.curve.reversed())
 
     def starting_at(self, origin: float) -> "CurveModel":
         return replace(self, curve=self.curve.starting_at(origin / self.unit))
-
-    def _squared_distance(self, block: Any, rows: Centred, where: Location, size: Array, has_offsets: bool) -> Array:
-        """In the user's units, over the cells that are there. Abundances are compared with a point of the same total."""
-        if self.scaler.total is None and rows.missing is None:
-            return self.scaler.squared_distances(rows, self.curve.point(where), self.loadings)
-        if rows.missing is None and not has_offsets:
-            unmoved = Scaler(0 * self.scaler.centre, np.ones(len(self.projection))).apply(block)
-            shares = vertex_shares(self.curve.graph, where).toarray() * size[:, None]
-            return unmoved.squared_distances(shares, self._abundances)
-        differences = (self.scaler.undo(rows.dense()) - self.point_at(where)) * size[:, None]
-        return squared_norms(differences if rows.missing is None else differences * ~rows.missing)
-
-    def _log_background(self, reading: Reading) -> Array:
-        constant = self.background.log_determinant + len(self.projection) * np.log(2 * np.pi)
-        log_scale = np.log(self.scaler.scale)
-        density = -0.5 * (self.background.squared_distance(reading.rows) + constant) - log_scale.sum()
-        if reading.inexact is None:
-            return density
-        assert reading.log_background is not None
-        return np.where(
-            reading.inexact, reading.log_background - np.logical_not(reading.rows.missing) @ log_scale, density
-        )
-
-    def _mixture_terms(self, reading: Reading) -> tuple[Array, Array]:
-        """How much likelier the mixture makes each row than the background does, in nats; and its membership."""
-        assignment = self.mixture.evaluate(reading.coordinates)
-        normal = -0.5 * (squared_norms(reading.coordinates @ self._whitener.T) + len(self.metric) * np.log(2 * np.pi))
-        gain = assignment.log_density - normal - np.log(self._whitener.diagonal()).sum()
-        if reading.inexact is None:
-            return gain, assignment.membership
-        # Blurred by the doubt, clutter is as good as the background.
-        (points, doubt), share = self._doubtful(reading), self.mixture.clutter_share
-        spread = self._covariance + doubt
-        squares = np.einsum("ia,ia->i", points, np.linalg.solve(spread, points[:, :, None])[:, :, 0])
-        normal = -0.5 * (squares + np.linalg.slogdet(2 * np.pi * spread)[1])
-        member = expected_points(self.mixture, points, doubt)[1] - normal + np.log1p(-share)
-        blurred = np.logaddexp(member, np.log(share + 1e-300))
-        return np.where(reading.inexact, blurred, gain), np.where(
-            reading.inexact, np.exp(member - blurred), assignment.membership
-        )
-
-    def _doubtful(self, reading: Reading) -> tuple[Array, Array]:
-        assert reading.observed is not None
-        assert reading.doubt is not None
-        return reading.observed, reading.doubt
 
     @cached_property
     def _precisions(self) -> Array:
@@ -264,15 +169,17 @@ class CurveModel:
         return self.factors or from_spectrum(background.axes, background.variances, background.rest, background.size)
 
     @cached_property
-    def _abundances(self) -> Array:
+    def abundances(self) -> Array:
+        """The vertices in the user's units, under the abundance scaling."""
         return self.scaler.undo(self.curve.vertices @ self.loadings)
 
     @cached_property
-    def _covariance(self) -> Array:
+    def covariance(self) -> Array:
         """Of the coordinates, as `_factors` has it."""
         shared = self.projection.T @ self._factors.loadings
         return shared @ shared.T + (self.projection.T * self._factors.uniqueness) @ self.projection
 
     @cached_property
-    def _whitener(self) -> Array:
+    def whitener(self) -> Array:
+        """Of the coordinates, as `background` has them."""
         return whitener(self.projection.T @ self.background.times(self.projection))

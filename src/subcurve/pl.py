@@ -11,7 +11,7 @@ from subcurve.arrays import Array
 from subcurve.diagnostics.tables import dense, table_rows
 from subcurve.io.messages import listed, not_found, quoted
 from subcurve.tl import fields
-from subcurve.tl.genes import _genes as gene_values
+from subcurve.tl.genes import gene_values
 from subcurve.tl.stored import KEY, Fitted, fitted
 
 if TYPE_CHECKING:

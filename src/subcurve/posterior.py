@@ -25,18 +25,16 @@ class Posterior(NamedTuple):
 def posteriors(mixture: Mixture, points: Array, doubt: Array | None) -> Iterator[tuple[slice, Posterior]]:
     """For a few rows at a time. `doubt` is a further covariance for each row, as (rows, dimensions, dimensions)."""
     skeleton, metric = mixture.skeleton, mixture.metric
-    parts = [np.ascontiguousarray(part.T) for part in (skeleton.midpoints @ metric.T, skeleton.steps @ metric.T)]
+    centres, steps = metric @ skeleton.midpoints.T, metric @ skeleton.steps.T
     size = max(_VALUES_AT_ONCE // len(mixture.mass), 1)
     for first in range(0, len(points), size):
         rows = slice(first, first + size)
         white = points[rows] @ metric.T
         extra = np.zeros((0, *metric.shape)) if doubt is None else metric @ doubt[rows] @ metric.T
-        yield (
-            rows,
-            Posterior(
-                *_posterior(white, extra, *parts, mixture.mass, mixture.width, mixture.tail, mixture.edge_spread**2)
-            ),
+        parts = _posterior(
+            white, extra, centres, steps, mixture.mass, mixture.width, mixture.tail, mixture.edge_spread**2
         )
+        yield rows, Posterior(*parts)
 
 
 def expected_points(mixture: Mixture, points: Array, doubt: Array) -> tuple[Array, Array]:

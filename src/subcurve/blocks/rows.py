@@ -151,11 +151,11 @@ class Rows:
         return dask.compute(*(dask.delayed(task)(c, *rest) for c, rest in zip(chunks, arguments, strict=True)))
 
     def _not_finite(self) -> ValueError:
-        kinds = [("infinite", np.isinf, "Make them NaN if they are unknown.")] * self.allows_missing
-        for kind, is_bad, remedy in [
-            *kinds,
+        kinds: list[tuple[str, Callable[[Array], Array], str]] = [
+            ("infinite", np.isinf, "Make them NaN if they are unknown."),
             ("NaN or infinite", _is_not_finite, "Drop those rows or fill the values in."),
-        ]:
+        ]
+        for kind, is_bad, remedy in kinds if self.allows_missing else kinds[1:]:
             count, first, start = 0, None, self.first_row
             for n_rows, n_bad, place in self._map(partial(_find, is_bad), ()):
                 if n_bad and first is None:

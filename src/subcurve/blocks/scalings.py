@@ -91,7 +91,7 @@ def holds_abundances(block: Any, shares: Array) -> bool:
     rough = np.all(values == np.rint(values))
     # Yes-or-no columns beside measurements are no abundances: there, every column is either full or half empty.
     if present[present > 0].mean() < 1 - _SPARSE:
-        return abundance_scaler(block, shares)[1] > 1e-6 and (rough or np.mean(present == 1) < 0.5)
+        return bool(abundance_scaler(block, shares)[1] > 1e-6 and (rough or np.mean(present == 1) < 0.5))
     if not rough or values.max() <= 10:
         return False
     totals = np.maximum(row_totals(block), 1)
@@ -109,7 +109,7 @@ def shared_variance(rows: Centred, shares: Array, scores: Array | None = None) -
 
     The default is the first principal component.
     """
-    n_columns = max(np.count_nonzero(rows.column_squares(shares) > 1e-20), 1)
+    n_columns = max(int(np.count_nonzero(rows.column_squares(shares) > 1e-20)), 1)
     if scores is None:
         scores = rows.times(rows.weighted_sums(shares * np.sin(np.arange(len(shares)) ** 2)))
         for _ in range(20):

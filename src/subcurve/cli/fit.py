@@ -14,7 +14,7 @@ from subcurve.cli.hints import one_column_hint
 from subcurve.cli.inputs import known_of, read_input, split_errors
 from subcurve.cli.results import deliver, place_rows
 from subcurve.cli.rows import chosen_rows, mean_of_rows, weights_in
-from subcurve.cli.times import kind_of, period_of, times_in
+from subcurve.cli.times import period_of, times_in
 from subcurve.diagnostics.verdict import describe_fit
 from subcurve.estimators.curves import PrincipalCurve, SubspaceCurve
 from subcurve.estimators.fitted_skeleton import FittedSkeleton
@@ -32,8 +32,7 @@ def run(args: Namespace) -> None:
     known = known_of(args, table, errors)
     time, by = times_in(table, args.time, "--time"), times_in(table, args.orient, "--orient")
     model = _fit(args, table, known, time, by)
-    time_as = kind_of(time if by is None else by)
-    results = place_rows(model, table, known, args.interval, time_as)
+    results = place_rows(model, table, known, args.interval)
 
     # The files come first, so that `| head` does not cost them.
     if args.save is not None:
@@ -41,7 +40,7 @@ def run(args: Namespace) -> None:
     if any(further.values()):
         from subcurve.cli.further import write_further  # These import much that a plain fit does not need.
 
-        write_further(args, model, table, known, time_as)
+        write_further(args, model, table, known)
     deliver(args, table, results, *([] if args.quiet else _summary(model, table, results["position"])))
 
 
@@ -128,8 +127,7 @@ def _settings(args: Namespace) -> dict[str, Any]:
 
 
 def _summary(model: FittedSkeleton, table: Table, position: np.ndarray) -> list[str]:
-    verdict = "No curve was found. " * (not model.curved_) + describe_fit(model, table.feature_names)
-    return [verdict, *one_column_hint(table, position, model.scaling_)]
+    return [describe_fit(model, table.feature_names), *one_column_hint(table, position, model.scaling_)]
 
 
 def _save(model: FittedSkeleton, table: Table, path: str) -> None:

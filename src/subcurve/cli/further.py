@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from subcurve.cli.times import period_of, times_in, written_as
+from subcurve.cli.times import period_of, times_in
 from subcurve.diagnostics import associations
 from subcurve.estimators.tree import SubspaceTree
 from subcurve.io.messages import TableError
@@ -19,7 +19,7 @@ from subcurve.io.tables import Table, read_table
 _N_POINTS = 200
 
 
-def write_further(args: Namespace, model: Any, table: Table, known: dict[str, Any], time_as: str) -> None:
+def write_further(args: Namespace, model: Any, table: Table, known: dict[str, Any]) -> None:
     if args.curve_out is not None:
         _write_frame(_points(model, table.feature_names), args.curve_out)
     if args.associations is None and args.report is None:
@@ -29,7 +29,7 @@ def write_further(args: Namespace, model: Any, table: Table, known: dict[str, An
         groups, tested = table.kept.get(args.groups), names or table.feature_names
         found = associations(model, table.values, genes, groups=groups, feature_names=tested, **known)
         if "peak_time" in found:
-            found["peak_time"] = written_as(time_as, found["peak_time"].to_numpy(), model)
+            found["peak_time"] = as_given(found["peak_time"].to_numpy(), model._model.clock)
         _write_frame(found.reset_index(names="feature"), args.associations)
     if args.report is not None:
         _report(args, model, table, values=genes, value_names=names, **known)

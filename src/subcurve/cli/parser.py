@@ -59,12 +59,6 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file from `fit --save`, or from `save` in Python")
-    parser.add_argument(
-        "--time-as",
-        choices=("number", "date", "duration"),
-        default="number",
-        help="how to write predicted times; the model holds dates and durations as seconds",
-    )
 
 
 def _table(parser: argparse.ArgumentParser) -> None:

@@ -33,7 +33,7 @@ def run(args: Namespace) -> None:
     if not by_name:
         theirs = "which have no names" if names is None else listed(list(names), 12)
         inform(args, f"Matched in order to the model's columns, {theirs}.")
-    deliver(args, table, place_rows(model, table, known_of(args, table, errors), args.interval, args.time_as))
+    deliver(args, table, place_rows(model, table, known_of(args, table, errors), args.interval))
 
 
 def _check_known(args: Namespace, model: Any) -> None:

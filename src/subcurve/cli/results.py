@@ -6,7 +6,7 @@ from typing import Any
 
 from subcurve.arrays import Array
 from subcurve.cli.console import inform
-from subcurve.cli.times import written_as
+from subcurve.cli.times import as_given
 from subcurve.estimators.fitted_curve import FittedCurve
 from subcurve.estimators.fitted_skeleton import FittedSkeleton
 from subcurve.estimators.tree import SubspaceTree
@@ -17,7 +17,7 @@ from subcurve.io.tables import Table
 _DIGITS = 6  # of a probability
 
 
-def place_rows(model: Any, table: Table, known: dict[str, Any], level: float | None, time_as: str) -> dict[str, Array]:
+def place_rows(model: Any, table: Table, known: dict[str, Any], level: float | None) -> dict[str, Array]:
     X = table.values
     if not isinstance(model, FittedSkeleton):
         return dict(zip(model.get_feature_names_out(), model.transform(X).T, strict=True))
@@ -30,7 +30,7 @@ def place_rows(model: Any, table: Table, known: dict[str, Any], level: float | N
         with suppress(ValueError):  # Only a curve in a plane has sides.
             results["offset"] = projection.offset
     if model._model.clock is not None:
-        results["predicted_time"] = written_as(time_as, model.predict_time(X, **known), model)
+        results["predicted_time"] = as_given(model.predict_time(X, **known), model._model.clock)
     if isinstance(model, SubspaceTree):
         results["branch"] = model.predict(X, **known)
         shares = model.predict_proba(X, **known).round(_DIGITS)

@@ -10,6 +10,7 @@ from subcurve.arrays import Array
 from subcurve.io.cells import MISSING
 from subcurve.io.messages import quoted
 from subcurve.io.tables import Table
+from subcurve.known.clock import Clock
 
 _LONG_SECONDS = 3_600  # Over more than this, fractions of a second say nothing.
 
@@ -48,17 +49,13 @@ def period_of(text: str | None, times: Any) -> float | None:
     raise ValueError(f"For these times --period needs {wanted}, not {quoted(text)}.")
 
 
-def kind_of(times: Any) -> str:
-    return "number" if times is None else {"M": "date", "m": "duration"}.get(times.dtype.kind, "number")
-
-
-def written_as(kind: str, times: Array, model: Any) -> Array:
+def as_given(times: Array, clock: Clock) -> Array:
     """Predicted times in the form that they were given in. A cyclic date is only a time within its period."""
-    if kind == "number":
+    if clock.kind == "number":
         return times
-    unit, per_second = ("s", 1) if np.ptp(model._model.clock.times) > _LONG_SECONDS else ("ms", 1000)
+    unit, per_second = ("s", 1) if np.ptp(clock.times) > _LONG_SECONDS else ("ms", 1000)
     spans = np.round(times * per_second).astype(f"m8[{unit}]")
-    if kind == "date" and model._model.clock.period is None:
+    if clock.kind == "date" and clock.period is None:
         return spans.view(f"M8[{unit}]")
     codes, distinct = pd.factorize(spans)
     return np.array([*map(str, pd.TimedeltaIndex(distinct)), None], object)[codes]

@@ -16,6 +16,7 @@ from subcurve.blocks.rows import Rows
 from subcurve.blocks.scaler import root_shares
 from subcurve.blocks.scalings import ABUNDANCE, COLUMNS, NONE
 from subcurve.blocks.threads import one_blas_thread
+from subcurve.density import log_background
 from subcurve.diagnostics import rivals
 from subcurve.diagnostics.rivals import Scores, Split
 from subcurve.diagnostics.tables import dense, fitted_model, sample_index, shifted, table_rows
@@ -168,7 +169,7 @@ def _held_out_masks(groups: Array, seed: int) -> list[Array]:
 def _full_normal(split: Split) -> Scores:
     """The very normal that a curve's density uses outside its subspace, so a curve gains nothing by it."""
     line = _quietly_fitted(SubspaceCurve(n_dims=1, standardize=False, random_state=split.seed), split.fitted)
-    return Scores(density=fitted_model(line).log_background(split.held))
+    return Scores(density=log_background(fitted_model(line), split.held))
 
 
 def _curve(template: Any, split: Split) -> Scores:

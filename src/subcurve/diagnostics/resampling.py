@@ -134,7 +134,7 @@ def bootstrap(
 
     weighted = np.flatnonzero(weights)
     judges = subset(rows, weighted[sample_index(Rows(weighted[:, None]), affordable_rows(rows, _JUDGING_ROWS))])
-    index, points = _band_points(fitted)
+    index, points = band_points(fitted)
     trial = Trial(
         model, fitted, rows, groups, time, period, judges, Location.of(judges.stack(fitted.place)), index, points
     )
@@ -228,7 +228,7 @@ def _plain(table: Any) -> Any:
     return dense(table) if isinstance(table, np.ndarray) else table
 
 
-def _band_points(fitted: CurveModel) -> tuple[pd.Index, Array]:
+def band_points(fitted: CurveModel) -> tuple[pd.Index, Array]:
     count = len(fitted.curve.graph.lineages)
     curves = [fitted] if count == 1 else [along_lineage(fitted, lineage) for lineage in range(count)]
     grids = [np.linspace(0, curve.length, _N_POINTS) for curve in curves]

@@ -72,7 +72,7 @@ class TableTransformer(TransformerMixin, BaseEstimator):
                 limits.enter_context(one_blas_thread())
             study = prepare(inputs, settings)
             limits.enter_context(one_blas_thread())
-            self._state = self._finished(self._fit_study(study, settings), study, settings)
+            self._state = self._finished(self._fit_study(study, settings), study, settings, knowledge)
         if stacklevel and not self.converged_:  # A level of 0 asks for no warning.
             message = f"The fit had not settled after max_iter={self.max_iter} rounds. Raise max_iter, or lower df."
             warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
@@ -94,7 +94,7 @@ class TableTransformer(TransformerMixin, BaseEstimator):
     def _fit_study(self, study: Study, settings: Settings) -> Any:
         raise NotImplementedError
 
-    def _finished(self, state: Any, study: Study, settings: Settings) -> Any:
+    def _finished(self, state: Any, study: Study, settings: Settings, knowledge: Knowledge) -> Any:
         return state
 
     def _transform(self, rows: Rows) -> Any:

@@ -92,7 +92,7 @@ def _choices(name: str, value: Any, least: float, most: float, whole: bool = Fal
 def check_per_row(name: str, values: Any, n_rows: int, numeric: bool = True) -> Array:
     """One value for each row. As floats, NaN is unknown, times are seconds and ordered categories are ranks."""
     try:
-        values = _as_floats(values) if numeric else np.asarray(values)
+        values = _as_floats(values)[0] if numeric else np.asarray(values)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be numbers, dates, durations or an ordered categorical ({error}).") from None
     if values.shape not in ((n_rows,), (n_rows, 1)):
@@ -111,7 +111,12 @@ def check_row_choice(name: str, rows: Any, n_rows: int) -> Array:
     return picked
 
 
-def _as_floats(values: Any) -> Array:
+def time_kind(values: Any) -> str:
+    """Whether values that `check_per_row` accepts are numbers, dates or durations."""
+    return _as_floats(values)[1]
+
+
+def _as_floats(values: Any) -> tuple[Array, str]:
     """NumPy's own cast would make a missing date a huge negative number, and would ignore a mask."""
     if hasattr(values, "to_pandas"):  # polars, Arrow and xarray
         values = values.to_pandas()
@@ -120,22 +125,23 @@ def _as_floats(values: Any) -> Array:
     if values.ndim == 2 and values.shape[1] == 1:
         values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else values[:, 0]
     if values.ndim != 1:
-        return np.asarray(values, dtype=float)
+        return np.asarray(values, dtype=float), "number"
     column = pd.Series(
         values if np.ma.isMaskedArray(values) or not isinstance(values.dtype, np.dtype) else np.asarray(values)
     )
     if isinstance(column.dtype, pd.CategoricalDtype):
         if column.cat.ordered:
-            return np.where(column.isna(), np.nan, column.cat.codes)
+            return np.where(column.isna(), np.nan, column.cat.codes), "number"
         column = column.astype(object)
     known = column.notna().to_numpy()
     column, floats = column[known].infer_objects(), np.full(len(known), np.nan)
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
+    kind = "duration" if column.dtype.kind == "m" else "number"
     if column.dtype.kind == "M" or pd.api.types.infer_dtype(column) in ("date", "datetime"):
-        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
-    floats[known] = column.dt.total_seconds() if column.dtype.kind == "m" else column.to_numpy(float)
-    return floats
+        kind, column = "date", pd.to_datetime(column, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
+    floats[known] = column.to_numpy(float) if kind == "number" else column.dt.total_seconds()
+    return floats, kind
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array:

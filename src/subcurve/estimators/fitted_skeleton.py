@@ -1,12 +1,14 @@
 """What a fitted curve or tree offers, however it was found."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import _check_feature_names_in
 
+from subcurve import density
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
 from subcurve.direction import orientation_warnings, oriented
@@ -92,8 +94,10 @@ class FittedSkeleton(TableTransformer):
         knowledge = Knowledge(batch, covariates, errors, time, period)
         return self._transform(self._fit(X, sample_weight, X_val, groups, knowledge, stacklevel=4))
 
-    def _finished(self, state: Result, study: Study, settings: Settings) -> Result:
-        return state if study.inputs.time is None else in_time_order(state, study, settings)
+    def _finished(self, state: Result, study: Study, settings: Settings, knowledge: Knowledge) -> Result:
+        if knowledge.time is None:
+            return state
+        return _with_time_kind(in_time_order(state, study, settings), knowledge.time)
 
     @property
     def _model(self) -> CurveModel:
@@ -204,7 +208,7 @@ class FittedSkeleton(TableTransformer):
     def score_samples(self, X: Any, *, batch: Any = None, covariates: Any = None, errors: Any = None) -> Array:
         """Log density of each row, over all columns, so that fits in different subspaces compare."""
         model, rows = self._read(X, batch, covariates, errors)
-        return rows.stack(model.log_density)
+        return rows.stack(partial(density.log_density, model))
 
     def score(
         self,
@@ -217,13 +221,13 @@ class FittedSkeleton(TableTransformer):
         errors: Any = None,
     ) -> float:
         """Mean log density of the rows, in nats."""
-        density = self.score_samples(X, batch=batch, covariates=covariates, errors=errors)
-        return float(np.average(density, weights=checks.check_weights(sample_weight, len(density))))
+        scores = self.score_samples(X, batch=batch, covariates=covariates, errors=errors)
+        return float(np.average(scores, weights=checks.check_weights(sample_weight, len(scores))))
 
     def sample(self, n_samples: int = 1, random_state: Any = 0) -> Array:
         """Rows drawn from the fitted density, as (n_samples, n_columns)."""
         rng = np.random.default_rng(checks.check_seed(random_state))
-        return self._model.sample(checks.check_count("n_samples", n_samples, 1), rng)
+        return density.sample(self._model, checks.check_count("n_samples", n_samples, 1), rng)
 
     def orient(
         self,
@@ -258,9 +262,10 @@ class FittedSkeleton(TableTransformer):
             raise ValueError("orient needs by= (values that rise along the curve) or start= (rows at its start).")
         if by is not None and start is not None and not model.curve.closed:
             raise ValueError("Either by or start fixes the direction of an open curve or a tree. Give one of them.")
-        by = None if by is None else checks.check_per_row("by", by, len(where.edge))
+        values = None if by is None else checks.check_per_row("by", by, len(where.edge))
         start = None if start is None else checks.check_row_choice("start", start, len(where.edge))
-        self._state = oriented(self._state, where, by, start, self._settings().branching)
+        state = oriented(self._state, where, values, start, self._settings().branching)
+        self._state = state if by is None else _with_time_kind(state, by)
         for message in orientation_warnings(self._state.orientation):
             warnings.warn(message, stacklevel=2)
         return self
@@ -340,3 +345,9 @@ class InSubspace(FittedSkeleton):
     @property
     def components_(self) -> Array:
         return self._model.loadings.copy()
+
+
+def _with_time_kind(state: Result, times: Any) -> Result:
+    model = state.model
+    assert model.clock is not None
+    return replace(state, model=replace(model, clock=replace(model.clock, kind=checks.time_kind(times))))

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -91,7 +90,7 @@ class Knowledge:
     def _cyclic(self, inputs: Inputs, settings: Settings) -> Settings:
         if self.period is None:
             return settings
-        period = self.period if isinstance(self.period, Real) else checks.check_per_row("period", [self.period], 1)[0]
+        period = checks.check_per_row("period", [self.period], 1)[0]
         if not 0 < period < np.inf:
             raise ValueError(f"period must be a positive number or duration; got {self.period!r}.")
         if settings.closed is False or inputs.pins:

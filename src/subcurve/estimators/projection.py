@@ -8,6 +8,7 @@ import numpy as np
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
 from subcurve.geometry import leftward, plane_points
+from subcurve.membership import describe
 from subcurve.model import CurveModel
 from subcurve.skeleton.skeleton import Location
 
@@ -54,7 +55,7 @@ class Projection:
 
 
 def project_rows(model: CurveModel, rows: Rows) -> Projection:
-    described = rows.stack(model.describe)
+    described = rows.stack(partial(describe, model))
     where, (distance, membership, size) = Location.of(described), np.array(described[:, 2:].T, order="C")
     position, beyond_end = model.curve.position(where) * model.unit, np.abs(where.share - 0.5) > 0.5 + 1e-7
     in_plane = rows.stack(partial(plane_points, model)) if 2 in model.projection.shape else None

@@ -117,25 +117,33 @@ class SubspaceTree(InSubspace):
         model, rows = self._read(X, batch, covariates, errors)
         return rows.stack(model.branch_probabilities) @ lineages.lineage_shares(model)
 
-    def path_distance(self, A: Any, B: Any) -> Array:
+    def path_distance(self, A: Any, B: Any, *, batch: Any = None, covariates: Any = None, errors: Any = None) -> Array:
         """The distance along the tree between each row of `A` and the same row of `B`.
 
         Parameters
         ----------
         A, B : tables with the same number of rows
-            If the model has batches or covariates, give the rows as `adjusted` returns them.
+        batch, covariates, errors : tuple of two, optional
+            As in `transform`, for `A` and for `B`: `batch=(batch_of_A, batch_of_B)`.
 
         Returns
         -------
         array of shape (n_rows,)
+            NaN where either row has no cell.
+
+        Examples
+        --------
+        >>> from subcurve import SubspaceTree, datasets
+        >>> X = datasets.make_tree().X
+        >>> SubspaceTree().fit(X).path_distance(X[:5], X[5:10]).shape
+        (5,)
         """
-        model = self._model
-        one, other = (
-            Location.of(self._rows(table, name=name).stack(model.place)) for table, name in ((A, "A"), (B, "B"))
-        )
+        batches, values, deviations = _pair("batch", batch), _pair("covariates", covariates), _pair("errors", errors)
+        sides = map(self._read, (A, B), batches, values, deviations, "AB")
+        one, other = (Location.of(rows.stack(model.place)) for model, rows in sides)
         if len(one.edge) != len(other.edge):
             raise ValueError(f"A has {len(one.edge)} rows and B has {len(other.edge)}. Give them in pairs.")
-        return model.curve.path_distance(one, other) * model.unit
+        return self._model.curve.path_distance(one, other) * self._model.unit
 
     def lineage(self, index: int) -> SubspaceCurve:
         """One lineage as a fitted curve, on which rows of other branches are outliers.
@@ -156,7 +164,7 @@ class SubspaceTree(InSubspace):
             closed=False, **{name: value for name, value in self.get_params().items() if name != "n_tips"}
         )
         columns = {name: vars(self)[name] for name in ("n_features_in_", "feature_names_in_") if name in vars(self)}
-        vars(curve).update(columns, _state=replace(state, model=lineages.along_lineage(state.model, index)))
+        curve.__dict__.update(columns, _state=replace(state, model=lineages.along_lineage(state.model, index)))
         return curve
 
     @property
@@ -177,3 +185,9 @@ class SubspaceTree(InSubspace):
             "lineage": np.where(is_tip, np.cumsum(is_tip) - 1, -1),
         }
         return pd.DataFrame(columns).rename_axis("branch")
+
+
+def _pair(name: str, values: Any) -> tuple[Any, ...]:
+    if values is not None and not (isinstance(values, tuple) and len(values) == 2):
+        raise ValueError(f"path_distance takes two tables, so give {name} as a tuple: {name}=(for A, for B).")
+    return values or (None, None)

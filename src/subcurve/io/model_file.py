@@ -19,7 +19,7 @@ from subcurve.fitting.mixture import MAX_DIMS, Clutter, Mixture
 from subcurve.io.atomic import StrPath, atomic_write
 from subcurve.io.migrations import from_version_1
 from subcurve.io.model_fields import Fields, encode
-from subcurve.known.clock import Clock
+from subcurve.known.clock import TIME_KINDS, Clock
 from subcurve.known.completion import Factors
 from subcurve.known.effects import Effects
 from subcurve.model import CurveModel
@@ -155,7 +155,7 @@ def _known_fields(model: CurveModel) -> dict[str, Any]:
     return {
         "factors": factors and {"loadings": factors.loadings, "uniqueness": factors.uniqueness},
         "effects": effects and {"labels": effects.labels, "centre": effects.centre, "shifts": effects.shifts},
-        "clock": clock and {"times": clock.times, "period": clock.period},
+        "clock": clock and {"times": clock.times, "period": clock.period, "kind": clock.kind},
     }
 
 
@@ -269,7 +269,7 @@ def _known(fit: Fields, n_columns: int, n_edges: int) -> tuple[Factors | None, E
             raise ValueError("its batch labels are not distinct words")
         effects = Effects(labels, centre, part.array("shifts", len(labels) + len(centre), n_columns))
     if part := fit.optional_part("clock"):
-        clock = Clock(part.array("times", n_edges), part.optional("period"))
+        clock = Clock(part.array("times", n_edges), part.optional("period"), part.one_of("kind", TIME_KINDS))
     return factors, effects, clock
 
 

@@ -10,6 +10,7 @@ from subcurve.ranks import unit_ranks
 from subcurve.skeleton.graph import chain
 from subcurve.skeleton.smoothing import LINE_DF, on_chain, share_rows, smooth
 
+TIME_KINDS = ("number", "date", "duration")
 _N_VERTICES = 48
 _MOST_DF = 8
 _ROWS_PER_DF = 12
@@ -17,10 +18,14 @@ _ROWS_PER_DF = 12
 
 @dataclass(frozen=True)
 class Clock:
-    """`times` are those at the midpoints of the mixture's edges, which stay put when a fit is oriented."""
+    """`times` are those at the midpoints of the mixture's edges, which stay put when a fit is oriented.
+
+    `kind` is what the user gave. Dates are held as seconds since 1970, and durations as seconds.
+    """
 
     times: Array
     period: float | None
+    kind: str = "number"
 
     def read(self, position: Array, at: Array, length: float) -> Array:
         """`at` are the positions of those midpoints, and `length` is that of a loop."""

@@ -14,8 +14,7 @@ from subcurve.blocks.rows import Rows
 from subcurve.diagnostics.columns import smoothed
 from subcurve.diagnostics.places import place_rows
 from subcurve.diagnostics.plane import curve_plane
-from subcurve.diagnostics.resampling import Bootstrap, band_limits
-from subcurve.diagnostics.resampling import _band_points as band_points
+from subcurve.diagnostics.resampling import Bootstrap, band_limits, band_points
 from subcurve.diagnostics.sums import Columns
 from subcurve.diagnostics.tables import column_names, dense, sample_index, subset, table_rows
 from subcurve.model import CurveModel

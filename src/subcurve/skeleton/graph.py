@@ -120,7 +120,8 @@ def rooted(edges: Array, root: int) -> tuple[Graph, Array]:
     for one, other in edges.tolist():
         neighbours.setdefault(one, []).append(other)
         neighbours.setdefault(other, []).append(one)
-    order, parents, waiting = [], [], [(root, -1, -1)]
+    order: list[int] = []
+    parents, waiting = [], [(root, -1, -1)]
     while waiting:
         vertex, came_from, parent = waiting.pop()
         waiting += [(ahead, vertex, len(order)) for ahead in reversed(neighbours[vertex]) if ahead != came_from]

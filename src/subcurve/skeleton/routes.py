@@ -38,7 +38,7 @@ def spanning_edges(points: Array) -> Array:
 
 
 def longest_path(points: Array, edges: Array) -> tuple[Array, Array]:
-    """The points along the longest path of `spanning_edges`; and for each point, the one at which it joins that path."""
+    """The points along the longest path of `spanning_edges`; and the step of that path at which each point joins it."""
     return _longest_path(edges, np.linalg.norm(points[edges[:, 0]] - points[edges[:, 1]], axis=1))
 
 

@@ -74,7 +74,7 @@ def rank_genes(
         raise ValueError("This fit is a curve, which has no lineages. Fit subcurve.tl.tree, or leave that out.")
     if lineage is not None and lineages is not None:
         raise ValueError("lineage follows one lineage, and lineages compares several. Give one of them.")
-    values, names = _genes(adata, params, layer, use_raw)
+    values, names = gene_values(adata, params, layer, use_raw)
     options = {"groups": fields.obs_column(adata, groups_key or params.get("groups_key"), "groups_key")}
     options |= {"df": df, "feature_names": names, **known}
     model = model if lineage is None else model.lineage(lineage)
@@ -89,7 +89,7 @@ def rank_genes(
     return table
 
 
-def _genes(adata: "AnnData", params: dict[str, Any], layer: str | None, use_raw: bool) -> tuple[Any, Any]:
+def gene_values(adata: "AnnData", params: dict[str, Any], layer: str | None, use_raw: bool) -> tuple[Any, Any]:
     """Their values, or None if those are the fitted table; and their names."""
     if use_raw:
         if adata.raw is None or layer is not None:
