@@ -2,11 +2,15 @@
 
 import numpy as np
 from hypothesis import settings
+from hypothesis import strategies as st
 from scipy.stats import rankdata, spearmanr
 
 from subcurve import PrincipalCurve, SubspaceCurve
+from subcurve.skeleton.skeleton import through, tree
 
 CURVES = [PrincipalCurve, SubspaceCurve]
+SKELETONS = ["path", "cycle", "tree"]
+seeds = st.integers(0, 10**6)
 
 
 def quick(examples):
@@ -35,3 +39,14 @@ def rotation(n_columns, seed=0):
 
 def points_along(model, count=200):
     return model.inverse_transform(np.linspace(0, model.length_, count))
+
+
+def random_skeleton(kind, n_vertices, n_dims, rng):
+    """One of `SKELETONS`. A tree has at least one fork, and its root may be any vertex."""
+    points = rng.normal(size=(n_vertices, n_dims))
+    if kind != "tree":
+        return through(points, kind == "cycle")
+    parents = [0, 0, 0] + [
+        vertex - 1 if rng.random() < 0.8 else rng.integers(vertex) for vertex in range(4, n_vertices)
+    ]
+    return tree(points, np.c_[parents, 1:n_vertices], int(rng.integers(n_vertices)))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from subcurve.cli.times import period_of, times_in
+from subcurve.cli.times import as_given, period_of, times_in
 from subcurve.diagnostics import associations
 from subcurve.estimators.tree import SubspaceTree
 from subcurve.io.messages import TableError

@@ -32,6 +32,7 @@ MAX_BYTES = 2**30
 _MAGIC = b"subcurve-model"
 _MAX_VERTICES = 100_000
 _MAX_BRANCHES = 200
+_PAIRED_FINDINGS = (("groups", "group_column"), ("gap_share", "gap_from_end"), ("searched", "directions"))
 
 State = Result | SubspaceResult | DecompositionResult
 
@@ -245,6 +246,8 @@ def _result(fit: Fields, n_columns: int, is_tree: bool) -> Result:
         fit.one_of("shape", SHAPES),
         fit.numbers("findings"),
     )
+    _check_findings(verdict.findings | fit.numbers("orientation"), verdict.shape, model)
+    _check_trials(verdict.results)
     rounds = fit.get("n_iter", int), fit.get("converged", bool)
     return Result(
         model,
@@ -255,6 +258,25 @@ def _result(fit: Fields, n_columns: int, is_tree: bool) -> Result:
         fit.one_of("scaling", SCALINGS),
         fit.numbers("orientation"),
     )
+
+
+def _check_findings(found: dict[str, float], shape: str, model: CurveModel) -> None:
+    counts = {
+        "group_column": len(model.projection),
+        "confounded_batch": len(model.effects.labels) if model.effects else 0,
+    }
+    is_lone = any((one in found) != (other in found) for one, other in _PAIRED_FINDINGS)
+    is_outside = any(not 0 <= found[name] < count for name, count in counts.items() if name in found)
+    if is_lone or is_outside or (shape == "groups" and "groups" not in found):
+        raise ValueError("its findings are impossible")
+
+
+def _check_trials(results: dict[str, Array]) -> None:
+    """The verdict reads these columns."""
+    scored = ("standard_error", "score", "nonlinearity", "chosen") if "standard_error" in results else ()
+    for name in (*scored, *{"n_tips", "chosen"} & set(results)):
+        if name not in results or results[name].dtype.kind not in ("b" if name == "chosen" else "fi"):
+            raise ValueError(f"field cv_results has no usable column {name}")
 
 
 def _known(fit: Fields, n_columns: int, n_edges: int) -> tuple[Factors | None, Effects | None, Clock | None]:
