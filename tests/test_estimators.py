@@ -5,15 +5,16 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 from support import CURVES, arc, order
 
-from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, datasets
+from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, SubspaceTree, datasets
 
-ESTIMATORS = [PrincipalCurve(), SubspaceCurve(), KernelSubspace(), CurveDecomposition()]
+ESTIMATORS = [PrincipalCurve(), SubspaceCurve(), SubspaceTree(), KernelSubspace(), CurveDecomposition()]
 each_curve = pytest.mark.parametrize("estimator", CURVES)
 
 
@@ -47,6 +48,21 @@ def test_frames_keep_their_names(frame, kind):
     model = SubspaceCurve().set_output(transform=kind)
     assert list(model.fit_transform(table).columns) == ["position"]
     assert list(model.feature_names_in_) == ["east", "north"]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_infinity_is_an_error_and_only_curves_and_trees_take_missing_cells(estimator, form):
+    X, _ = arc()
+    model, takes_missing = clone(estimator).fit(X), hasattr(estimator, "project")
+    for value in (np.nan, np.inf):
+        X[7, 1] = value
+        for call in (model.transform, clone(estimator).fit_transform):
+            if takes_missing and np.isnan(value):
+                assert np.isfinite(call(form(X))).all()
+            else:
+                with pytest.raises(ValueError, match="row 7, column 1"):
+                    call(form(X))
 
 
 def test_grid_search_in_a_pipeline_prefers_a_bend():

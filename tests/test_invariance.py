@@ -3,26 +3,27 @@
 import numpy as np
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
-from support import quick, rotation
+from support import quick, rotation, seeds
 
-from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, datasets
+from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, SubspaceTree, datasets
 
 MODELS = {
     "plain": PrincipalCurve(),
     "fixed df": PrincipalCurve(df=8, closed=False),
     "subspace": SubspaceCurve(),
+    "tree": SubspaceTree(),
     "eigenvalue": SubspaceCurve(method="eigenvalue", sigma=1),
     "kernel": KernelSubspace(sigma=1),
     "decomposition": CurveDecomposition(n_linear=1),
 }
 each_model = pytest.mark.parametrize("name", MODELS)
-seeds = st.integers(0, 10**6)
 
 
 def table(seed, name, n_rows=200):
+    if name == "tree":
+        return datasets.make_tree(n_rows, noise=0.05, n_noise=2, noise_scale=[2, 3], random_state=seed).X
     scale = 0.1 if name in ("plain", "fixed df") else [2, 3]
     return datasets.make_curve(("arc", "ellipse")[seed % 2], n_rows, n_noise=2, noise_scale=scale, random_state=seed).X
 
@@ -73,7 +74,7 @@ def test_dtype_and_layout(name, form):
     assert_same(clone(model).fit_transform(form(X)), model.fit_transform(X))
 
 
-@pytest.mark.parametrize("name", ["plain", "fixed df", "subspace"])
+@pytest.mark.parametrize("name", ["plain", "fixed df", "subspace", "tree"])
 @quick(6)
 @given(seeds)
 def test_rounding_to_single_precision(name, seed):
@@ -91,7 +92,7 @@ def test_weights_are_repeated_rows(name, seed):
     assert_same(fitted(name, X, sample_weight=counts / counts.sum()).transform(X), expected)
 
 
-@pytest.mark.parametrize("name", ["fixed df", "subspace"])
+@pytest.mark.parametrize("name", ["fixed df", "subspace", "tree"])
 def test_a_table_larger_than_the_sample(name):
     X, rng = table(0, name, 60_000), np.random.default_rng(0)
     expected = fitted(name, X).transform(X)

@@ -76,6 +76,12 @@ def test_dask_with_awkward_chunks_weights_and_a_missing_value():
         model.transform(lazy).compute(), SubspaceCurve().fit_transform(X, sample_weight=weights), atol=1e-6
     )
     X[2500, 3] = np.nan
+    np.testing.assert_allclose(
+        SubspaceCurve().fit_transform(da.from_array(X, chunks=1000)).compute(),
+        SubspaceCurve().fit_transform(X),
+        atol=1e-6,
+    )
+    X[2500, 3] = np.inf
     for call in (SubspaceCurve().fit, lambda table: model.transform(table).compute()):
         with pytest.raises(ValueError, match="row 2500, column 3"):
             call(da.from_array(X, chunks=1000))

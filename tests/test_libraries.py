@@ -27,7 +27,7 @@ from support import arc, order
 from subcurve import PrincipalCurve, SubspaceCurve, tl
 from subcurve.compiled import kernel
 from subcurve.embeddings import embed
-from subcurve.estimators.checks import check_per_row
+from subcurve.estimators.checks import check_per_row, time_kind
 from subcurve.report import write_report
 
 X, T = arc(200)
@@ -67,6 +67,12 @@ def model():
 @pytest.mark.parametrize("kind", TIMES)
 def test_a_missing_time_is_unknown(kind):
     np.testing.assert_array_equal(check_per_row("by", TIMES[kind], 3), [86400, np.nan, 259200])
+
+
+@pytest.mark.parametrize("kind", TIMES)
+def test_dates_and_durations_are_told_from_numbers(kind):
+    is_number = kind in ("polars integers", "nullable", "pandas NA", "masked", "Dask")
+    assert time_kind(TIMES[kind]) == ("number" if is_number else "duration" if "duration" in kind else "date")
 
 
 def test_ordered_categories_are_ranks():
@@ -131,8 +137,9 @@ def test_any_dask_chunks_give_the_positions_in_memory(convert, n_columns, model)
 
 
 def test_a_masked_dask_cell_is_missing(model):
-    with pytest.raises(ValueError, match="row 150, column 1"):
-        model.project(da.ma.masked_equal(da.from_array(X, 70), X[150, 1]))
+    masked = model.transform(da.ma.masked_equal(da.from_array(X, 70), X[150, 1])).compute()
+    np.testing.assert_allclose(masked, model.transform(np.where(X[150, 1] == X, np.nan, X)))
+    assert masked[150] != model.transform(X)[150]
 
 
 @pytest.mark.parametrize("init", EMBEDDINGS)

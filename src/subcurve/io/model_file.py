@@ -273,8 +273,10 @@ def _check_findings(found: dict[str, float], shape: str, model: CurveModel) -> N
 
 def _check_trials(results: dict[str, Array]) -> None:
     """The verdict reads these columns."""
-    scored = ("standard_error", "score", "nonlinearity", "chosen") if "standard_error" in results else ()
-    for name in (*scored, *{"n_tips", "chosen"} & set(results)):
+    needed = {"standard_error", "chosen"} if "standard_error" in results else set()
+    if needed and "n_tips" in results:
+        needed |= {"n_tips", "score", "nonlinearity"}
+    for name in sorted(needed):
         if name not in results or results[name].dtype.kind not in ("b" if name == "chosen" else "fi"):
             raise ValueError(f"field cv_results has no usable column {name}")
 
