@@ -65,6 +65,12 @@ def test_infinity_is_an_error_and_only_curves_and_trees_take_missing_cells(estim
                     call(form(X))
 
 
+@pytest.mark.parametrize("estimator", [KernelSubspace, CurveDecomposition])
+def test_linear_estimators_refuse_the_automatic_scaling(estimator):
+    with pytest.raises(ValueError, match="standardize must be True or False"):
+        estimator(standardize="auto").fit(arc()[0])
+
+
 def test_grid_search_in_a_pipeline_prefers_a_bend():
     search = GridSearchCV(make_pipeline(StandardScaler(), SubspaceCurve()), {"subspacecurve__df": [2, 6]}, cv=3)
     assert search.fit(arc()[0]).best_params_ == {"subspacecurve__df": 6}
@@ -160,8 +166,9 @@ def test_groups_keep_near_copies_from_vouching_for_each_other(estimator):
     rng = np.random.default_rng(0)
     donor = np.repeat(np.arange(25), 12)
     X = rng.normal(size=(25, 3))[donor] + rng.normal(0, 0.03, (300, 3))
-    assert estimator().fit(X).curved_
-    assert not estimator().fit(X, groups=donor).curved_
+    assert estimator().fit(X).nonlinearity_ > 1
+    grouped = estimator().fit(X, groups=donor)
+    assert (grouped.curved_, grouped.nonlinearity_) == (False, pytest.approx(0, abs=0.05))
 
 
 @each_curve

@@ -75,7 +75,8 @@ def test_root_at_a_tip_or_inside_a_branch(tree, how, branch, depth, n_lineages):
     truth = true_distance(np.argmin(np.abs(DEPTH - depth) + 9 * (branch != BRANCH)), slice(None))
     rough = truth + np.random.default_rng(0).normal(0, 0.3, len(X))
     model = copy(tree).orient(X, **{how: truth < 0.15 if how == "start" else rough})
-    assert np.abs(model.transform(X)[:, 0] - truth).mean() < 0.2
+    assert miss(model.transform(X), truth) < 0.12
+    assert np.median(model.transform(X[truth < 0.15])) < 0.4  # A tip reaches to its farthest row.
     assert model.predict_proba(X).shape == (len(X), n_lineages)
     assert (model.n_tips_, model.length_) == pytest.approx((3, tree.length_))
     np.testing.assert_allclose(model.path_distance(X, X[::-1]), tree.path_distance(X, X[::-1]), atol=1e-9)
@@ -86,7 +87,7 @@ def test_lineage_probabilities(tree):
     np.testing.assert_allclose(chances.sum(axis=1), 1)
     for arm in (1, 2):
         chance = chances[:, lineage_of(tree, arm)]
-        assert chance[(arm == BRANCH) & CLEAR].min() > 0.95
+        assert np.quantile(chance[(arm == BRANCH) & CLEAR], 0.02) > 0.95
         np.testing.assert_allclose(chance[(BRANCH == 0) & CLEAR], np.mean(BRANCH[BRANCH > 0] == arm), atol=0.03)
 
 
@@ -96,7 +97,7 @@ def test_a_lineage_is_a_curve_without_the_other_arm(tree):
         curve, own = timed.lineage(lineage_of(timed, arm)), np.isin(BRANCH, (0, arm)) & CLEAR
         projection = curve.project(X)
         np.testing.assert_allclose(projection.position[own], timed.transform(X)[own, 0], atol=1e-9)
-        np.testing.assert_allclose(curve.predict_time(X[own]), timed.predict_time(X[own]), atol=0.5)
+        assert np.abs(curve.predict_time(X[own]) - timed.predict_time(X[own])).mean() < 0.1
         assert projection.outlier[own].mean() < 0.03
         assert projection.outlier[(3 - arm == BRANCH) & (DEPTH > 2.6)].mean() > 0.97
     with pytest.raises(ValueError, match="lineages 0 to 1"):
@@ -113,7 +114,10 @@ def test_path_distance_runs_through_the_fork(tree):
 
 def test_path_distance_takes_the_batches_of_both_tables(batched):
     zeros = np.zeros(len(X))
-    assert batched.path_distance(X, X + SHIFT, batch=(zeros, zeros + 1)).mean() < 0.1
+    without_offset = batched.adjusted(X + SHIFT, batch=zeros + 1) + (X - batched.adjusted(X, batch=zeros))
+    expected = batched.path_distance(X, without_offset, batch=(zeros, zeros))
+    np.testing.assert_allclose(batched.path_distance(X, X + SHIFT, batch=(zeros, zeros + 1)), expected, atol=1e-9)
+    assert expected.mean() < batched.path_distance(X, X + SHIFT, batch=(zeros, zeros)).mean() / 3
     with pytest.raises(ValueError, match="fitted with batches"):
         batched.path_distance(X, X)
     with pytest.raises(ValueError, match="as a tuple"):

@@ -51,6 +51,10 @@ class TableTransformer(TransformerMixin, BaseEstimator):
             Rows on which to choose the settings, in place of cross-validation.
         groups : array of shape (n_rows,), optional
             Labels, such as donors, whose rows cross-validation holds out together.
+
+        Returns
+        -------
+        self
         """
         self._fit(X, sample_weight, X_val, groups, Knowledge(), stacklevel=3)
         return self
@@ -58,7 +62,18 @@ class TableTransformer(TransformerMixin, BaseEstimator):
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None, groups: Any = None
     ) -> Any:
-        """As `fit` and then `transform`, but a data frame is converted only once."""
+        """As `fit` and then `transform`, but a data frame is converted only once.
+
+        Parameters
+        ----------
+        X, y, sample_weight, X_val, groups
+            As in `fit`.
+
+        Returns
+        -------
+        array
+            As from `transform`.
+        """
         return self._transform(self._fit(X, sample_weight, X_val, groups, Knowledge(), stacklevel=4))
 
     def _fit(self, X: Any, sample_weight: Any, X_val: Any, groups: Any, knowledge: Knowledge, stacklevel: int) -> Rows:
@@ -79,7 +94,12 @@ class TableTransformer(TransformerMixin, BaseEstimator):
         return inputs.rows
 
     def save(self, path: StrPath) -> None:
-        """Write the fitted model to a file that `subcurve.load` reads."""
+        """Write the fitted model to a file that `subcurve.load` reads.
+
+        Parameters
+        ----------
+        path : str or path
+        """
         names = getattr(self, "feature_names_in_", None)
         write_model(path, type(self).__name__, self.get_params(), names, self._fitted())
 

@@ -26,7 +26,21 @@ class PrincipalCurve(FittedCurve):
     """A Hastie-Stuetzle principal curve through all columns.
 
     Use it when all columns are on one scale and the curve is their main feature, as with points on
-    a map. Otherwise use `SubspaceCurve`, whose docstring describes the parameters and attributes.
+    a map. Otherwise use `SubspaceCurve`.
+
+    Parameters
+    ----------
+    df, closed, init, start, end, max_iter, random_state, n_jobs, verbose
+        As for `SubspaceCurve`.
+    standardize : "auto" or bool
+        As for `SubspaceCurve`, but by default the columns keep their units.
+
+    Attributes
+    ----------
+    shape_, curved_, nonlinearity_, scaling_, length_, closed_, df_, cv_results_, converged_, n_iter_
+        As for `SubspaceCurve`.
+    batches_, n_covariates_
+        As for `SubspaceCurve`.
 
     Examples
     --------
@@ -45,7 +59,7 @@ class PrincipalCurve(FittedCurve):
         start: Any = None,
         end: Any = None,
         max_iter: int = 100,
-        standardize: bool = False,
+        standardize: bool | str = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: bool | int = False,
@@ -69,12 +83,14 @@ class PrincipalCurve(FittedCurve):
 class SubspaceCurve(FittedCurve, InSubspace):
     """A curve within the subspace where the data bends, whatever else is louder.
 
+    Up to 200 principal components are searched, and no more than a quarter of the number of rows.
+
     Parameters
     ----------
     n_dims : "auto", int or list of int
         Dimension of the subspace.
     df : "auto", float or list of float
-        Degrees of freedom (the trace of the smoother), from 2 for a straight line to 250.
+        Degrees of freedom (the trace of the smoother), from 2 for a straight line to 5,000.
     closed : "auto" or bool
         Whether the curve is a loop.
     method : "auto" or "eigenvalue"
@@ -88,9 +104,11 @@ class SubspaceCurve(FittedCurve, InSubspace):
         Points on which the curve must start or end.
     max_iter : int
         Most rounds of the final fit.
-    standardize : bool
-        Scale each column to unit variance first. Positions are then in those units.
+    standardize : "auto" or bool
+        True scales each column to unit variance, and False keeps the units. "auto" chooses between those and,
+        for counts or other abundances, the square roots of each row's shares. Positions are in the scaled units.
     random_state : int, generator or None
+        The seed. NumPy's global state is never used.
     n_jobs : int, optional
         Threads for passes over the rows. The result does not depend on it.
     verbose : bool
@@ -98,14 +116,28 @@ class SubspaceCurve(FittedCurve, InSubspace):
 
     Attributes
     ----------
-    curved_ : whether held-out rows support a bend. If not, the fit is a straight line, unless
-        `closed=True`, a pinned end or a single `df` asks for more.
-    nonlinearity_ : by how many nats per row the curve beats the best straight model
-    components_ : (n_dims_, n_columns) orthonormal rows that span the subspace
-    length_, closed_, df_, n_dims_, sigma_ : what was chosen
-    cv_results_ : dict of arrays with an entry for each candidate, ready for `pandas.DataFrame`
-    mean_, scale_ : `components_` apply to (x - mean_) / scale_
-    converged_, n_iter_ : whether the final fit settled, and in how many rounds
+    shape_ : str
+        What the data is, whatever was fitted: "line", "curve", "loop", "tree", "groups" or "cloud".
+    curved_ : bool
+        Whether held-out rows support a bend.
+    nonlinearity_ : float
+        By how many nats per row the curve beats the best straight model.
+    scaling_ : str
+        "none", "columns" or "abundance".
+    components_ : array of shape (n_dims_, n_columns)
+        Orthonormal rows that span the subspace.
+    mean_, scale_ : arrays of shape (n_columns,)
+        `components_` apply to (x - mean_) / scale_. For abundances, x is the square roots of a row's shares.
+    length_, closed_, df_, n_dims_, sigma_
+        What was chosen.
+    cv_results_ : dict of arrays
+        An entry for each candidate, ready for `pandas.DataFrame`.
+    batches_ : list of str or None
+        The labels of the batches in the fit.
+    n_covariates_ : int
+        The number of covariates in the fit.
+    converged_, n_iter_ : bool, int
+        Whether the final fit settled, and in how many rounds.
 
     Examples
     --------

@@ -23,13 +23,17 @@ class CurveDecomposition(TableTransformer):
     ----------
     n_curves, n_linear : int
         `transform` gives one position for each curve, then one score for each linear component.
-    n_dims, df, closed, method, sigma, max_iter, standardize, random_state, n_jobs, verbose
+    n_dims, df, closed, method, sigma, max_iter, random_state, n_jobs, verbose
         As for `SubspaceCurve`, applied to each curve.
+    standardize : bool
+        Scale each column to unit variance first.
 
     Attributes
     ----------
-    curves_ : list of fitted `SubspaceCurve`, each of which takes the original columns
-    linear_components_ : (n_linear, n_columns) orthonormal rows
+    curves_ : list of fitted `SubspaceCurve`
+        Each takes the original columns.
+    linear_components_ : array of shape (n_linear, n_columns)
+        Orthonormal rows.
 
     Examples
     --------
@@ -71,6 +75,7 @@ class CurveDecomposition(TableTransformer):
         self.verbose = verbose
 
     def _settings(self) -> Settings:
+        checks.check_flag("standardize", self.standardize)  # Abundances would not be a sum of parts.
         if checks.check_count("n_curves", self.n_curves, 0) + checks.check_count("n_linear", self.n_linear, 0) == 0:
             raise ValueError("n_curves and n_linear are both 0, which leaves nothing to fit.")
         return check_method(self.method, super()._settings())
@@ -91,7 +96,16 @@ class CurveDecomposition(TableTransformer):
         return DecompositionResult(tuple(curves), linear)
 
     def transform(self, X: Any) -> Any:
-        """Positions along the curves, then the linear scores, as (n_rows, n_curves + n_linear)."""
+        """Positions along the curves, then the linear scores.
+
+        Parameters
+        ----------
+        X : table with no missing cells
+
+        Returns
+        -------
+        array of shape (n_rows, n_curves + n_linear)
+        """
         self._fitted()
         return self._transform(self._rows(X))
 
@@ -99,12 +113,30 @@ class CurveDecomposition(TableTransformer):
         return rows.lazy_stack(self._state.coordinates, len(self.get_feature_names_out()))
 
     def inverse_transform(self, T: Any) -> Array:
-        """The sum of all parts, in the original columns and units."""
+        """The sum of all parts, in the original columns and units.
+
+        Parameters
+        ----------
+        T : array of shape (n, n_curves + n_linear)
+
+        Returns
+        -------
+        array of shape (n, n_columns)
+        """
         n_outputs = len(self.get_feature_names_out())
         return self._state.point(checks.check_points("T", T, n_outputs, "the transform"))
 
     def reconstruction_error(self, X: Any) -> float:
-        """Mean squared distance from the rows to their reconstruction, in all columns."""
+        """Mean squared distance from the rows to their reconstruction, in all columns.
+
+        Parameters
+        ----------
+        X : table with no missing cells
+
+        Returns
+        -------
+        float
+        """
         state = self._fitted()
         unmoved = Scaler(np.zeros(self.n_features_in_), np.ones(self.n_features_in_))
 

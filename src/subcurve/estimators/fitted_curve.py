@@ -12,7 +12,16 @@ from subcurve.geometry import Geometry
 
 class FittedCurve(FittedSkeleton):
     def inverse_transform(self, T: Any) -> Array:
-        """The points of the curve at positions `T`, (n,) or (n, 1), in the original columns and units."""
+        """The points of the curve at these positions, in the original columns and units.
+
+        Parameters
+        ----------
+        T : positions, of shape (n,) or (n, 1)
+
+        Returns
+        -------
+        array of shape (n, n_columns)
+        """
         return self._model.point(_check_positions(T))
 
     def tangent(self, T: Any) -> Array:
@@ -79,7 +88,12 @@ class FittedCurve(FittedSkeleton):
         return Geometry(self._model).width(_check_positions(T))
 
     def reverse(self) -> Self:
-        """Run the other way, without refitting. A loop keeps its origin."""
+        """Run the other way, without refitting. A loop keeps its origin.
+
+        Returns
+        -------
+        self
+        """
         self._state = replace(self._fitted(), model=self._model.reversed())
         return self
 

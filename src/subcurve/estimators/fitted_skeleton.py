@@ -90,7 +90,17 @@ class FittedSkeleton(TableTransformer):
         time: Any = None,
         period: Any = None,
     ) -> Any:
-        """As `fit` and then `transform`, but a data frame is converted only once."""
+        """As `fit` and then `transform`, but a data frame is converted only once.
+
+        Parameters
+        ----------
+        X, y, sample_weight, X_val, groups, batch, covariates, errors, time, period
+            As in `fit`.
+
+        Returns
+        -------
+        array of shape (n_rows, 1)
+        """
         knowledge = Knowledge(batch, covariates, errors, time, period)
         return self._transform(self._fit(X, sample_weight, X_val, groups, knowledge, stacklevel=4))
 
@@ -202,11 +212,34 @@ class FittedSkeleton(TableTransformer):
         return rows.lazy_stack(model.adjusted, self.n_features_in_)
 
     def reconstruction_error(self, X: Any, *, batch: Any = None, covariates: Any = None, errors: Any = None) -> float:
-        """Mean squared distance from the rows to their points on the curve, in all columns."""
+        """Mean squared distance from the rows to their points on the curve, in all columns.
+
+        Parameters
+        ----------
+        X : table
+        batch, covariates, errors : optional
+            As in `transform`.
+
+        Returns
+        -------
+        float
+        """
         return float(np.nanmean(self.project(X, batch=batch, covariates=covariates, errors=errors).distance ** 2))
 
     def score_samples(self, X: Any, *, batch: Any = None, covariates: Any = None, errors: Any = None) -> Array:
-        """Log density of each row, over all columns, so that fits in different subspaces compare."""
+        """Log density of each row, over all columns, so that fits in different subspaces compare.
+
+        Parameters
+        ----------
+        X : table
+        batch, covariates, errors : optional
+            As in `transform`.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            Of the cells that are there. For abundances, it is the density of the square roots of the shares.
+        """
         model, rows = self._read(X, batch, covariates, errors)
         return rows.stack(partial(density.log_density, model))
 
@@ -220,12 +253,35 @@ class FittedSkeleton(TableTransformer):
         covariates: Any = None,
         errors: Any = None,
     ) -> float:
-        """Mean log density of the rows, in nats."""
+        """Mean log density of the rows, in nats.
+
+        Parameters
+        ----------
+        X : table
+        y : ignored
+        sample_weight : array of shape (n_rows,), optional
+        batch, covariates, errors : optional
+            As in `transform`.
+
+        Returns
+        -------
+        float
+        """
         scores = self.score_samples(X, batch=batch, covariates=covariates, errors=errors)
         return float(np.average(scores, weights=checks.check_weights(sample_weight, len(scores))))
 
     def sample(self, n_samples: int = 1, random_state: Any = 0) -> Array:
-        """Rows drawn from the fitted density, as (n_samples, n_columns)."""
+        """Rows drawn from the fitted density, with no batch's offset.
+
+        Parameters
+        ----------
+        n_samples : int
+        random_state : int, generator or None
+
+        Returns
+        -------
+        array of shape (n_samples, n_columns)
+        """
         rng = np.random.default_rng(checks.check_seed(random_state))
         return density.sample(self._model, checks.check_count("n_samples", n_samples, 1), rng)
 
@@ -333,12 +389,35 @@ class InSubspace(FittedSkeleton):
     """For a skeleton that has a subspace of its own."""
 
     def remainder(self, X: Any, *, batch: Any = None, covariates: Any = None, errors: Any = None) -> Any:
-        """The centred rows without their part in the subspace, (I - HH')(x - mean), in the original units."""
+        """The centred rows without their part in the subspace, (I - HH')(x - mean), in the original units.
+
+        Parameters
+        ----------
+        X : table
+        batch, covariates, errors : optional
+            As in `transform`.
+
+        Returns
+        -------
+        dense array of the shape of `X`
+            For abundances, in square roots of shares.
+        """
         model, rows = self._read(X, batch, covariates, errors)
         return rows.lazy_stack(model.remainder, self.n_features_in_)
 
     def subspace_coordinates(self, X: Any, *, batch: Any = None, covariates: Any = None, errors: Any = None) -> Any:
-        """The rows within the subspace, as (n_rows, n_dims_), in the units of the position."""
+        """The rows within the subspace, in the units of the position.
+
+        Parameters
+        ----------
+        X : table
+        batch, covariates, errors : optional
+            As in `transform`.
+
+        Returns
+        -------
+        array of shape (n_rows, n_dims_)
+        """
         model, rows = self._read(X, batch, covariates, errors)
         return rows.lazy_stack(lambda *block: model.coordinates(*block) * model.unit, self.n_dims_)
 

@@ -24,13 +24,19 @@ class KernelSubspace(ClassNamePrefixFeaturesOutMixin, TableTransformer):
     sigma : "auto", float or list of float
         The kernel is exp(-squared distance / sigma). A choice is settled by the held-out
         reconstruction error of a principal curve within each subspace.
-    max_iter, standardize, random_state, n_jobs, verbose : as for `SubspaceCurve`
+    standardize : bool
+        Scale each column to unit variance first.
+    max_iter, random_state, n_jobs, verbose
+        As for `SubspaceCurve`.
 
     Attributes
     ----------
-    components_ : (n_dims_, n_columns) orthonormal rows
-    eigenvalue_ : the top eigenvalue divided by the number of rows
-    sigma_, n_dims_, cv_results_, mean_, converged_, n_iter_ : as for `SubspaceCurve`
+    components_ : array of shape (n_dims_, n_columns)
+        Orthonormal rows.
+    eigenvalue_ : float
+        The top eigenvalue divided by the number of rows.
+    sigma_, n_dims_, cv_results_, mean_, converged_, n_iter_
+        As for `SubspaceCurve`.
 
     Examples
     --------
@@ -60,11 +66,24 @@ class KernelSubspace(ClassNamePrefixFeaturesOutMixin, TableTransformer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def _settings(self) -> Settings:
+        checks.check_flag("standardize", self.standardize)  # The abundance scaling is not linear.
+        return super()._settings()
+
     def _fit_study(self, study: Study, settings: Settings) -> SubspaceResult:
         return fit_kernel_subspace(study, settings)
 
     def transform(self, X: Any) -> Any:
-        """The centred rows within the subspace, H'(x - mean), as (n_rows, n_dims_)."""
+        """The centred rows within the subspace, H'(x - mean).
+
+        Parameters
+        ----------
+        X : table with no missing cells
+
+        Returns
+        -------
+        array of shape (n_rows, n_dims_)
+        """
         self._fitted()
         return self._transform(self._rows(X))
 
@@ -72,7 +91,16 @@ class KernelSubspace(ClassNamePrefixFeaturesOutMixin, TableTransformer):
         return rows.lazy_stack(self._state.linear.coordinates, self.n_dims_)
 
     def inverse_transform(self, Y: Any) -> Array:
-        """Points of the subspace in the original columns and units."""
+        """Points of the subspace in the original columns and units.
+
+        Parameters
+        ----------
+        Y : array of shape (n, n_dims_)
+
+        Returns
+        -------
+        array of shape (n, n_columns)
+        """
         linear = self._fitted().linear
         return linear.scaler.centre + linear.offsets(checks.check_points("Y", Y, self.n_dims_, "the transform"))
 

@@ -17,7 +17,17 @@ _ESTIMATORS = {
 
 
 def load(path: StrPath) -> Any:
-    """The fitted estimator that `save` wrote to `path`. Opening a file never runs code from it."""
+    """The fitted estimator that `save` wrote to `path`. Opening a file never runs code from it.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    estimator
+        Of the class that was saved.
+    """
     return rebuilt(read_model(path), path)
 
 

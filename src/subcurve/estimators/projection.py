@@ -15,11 +15,11 @@ from subcurve.skeleton.skeleton import Location
 
 @dataclass(frozen=True)
 class Projection:
-    """Where rows fall on a curve. Each field has one entry for each row.
+    """Where rows fall on a curve or tree. Each field has one entry for each row.
 
     Attributes
     ----------
-    position : arc length from the start, as `transform` gives it
+    position : the distance along it from the start or root, as `transform` gives it
     point : that point of the curve, in the original columns and units
     distance : from the row to `point`, in the original units
     beyond_end : the row lies past an end, on the curve's straight continuation

@@ -27,7 +27,7 @@ class SubspaceTree(InSubspace):
     Parameters
     ----------
     n_tips : "auto" or int
-        The number of ends: 2 for a curve, 3 for a Y. By default it is chosen on held-out rows.
+        The number of ends: 2 for a curve, 3 for a Y, up to 50. By default it is chosen on held-out rows.
     n_dims, df, standardize, max_iter, random_state, n_jobs, verbose
         As for `SubspaceCurve`. `df` counts the whole tree.
 
@@ -39,7 +39,7 @@ class SubspaceTree(InSubspace):
         A row for each branch, which runs from the root or a fork to a fork or a tip: its `parent` (-1 at the
         root), the positions of its `start` and `end`, its `share` of the rows, its `support` from 0 to 1,
         and the `lineage` that ends on it, or -1.
-    shape_, scaling_, components_, n_dims_, df_, length_, curved_, nonlinearity_, cv_results_
+    shape_, scaling_, components_, n_dims_, df_, length_, curved_, nonlinearity_, cv_results_, batches_, n_covariates_
         As for `SubspaceCurve`. `length_` is that of all branches together.
 
     Examples
