@@ -71,6 +71,11 @@ def test_linear_estimators_refuse_the_automatic_scaling(estimator):
         estimator(standardize="auto").fit(arc()[0])
 
 
+def test_an_overflow_is_not_blamed_on_a_missing_cell():
+    with pytest.raises(ValueError, match="too large"):
+        SubspaceCurve().fit(arc()[0] / 1e9).transform([[np.nan, 1e308]])
+
+
 def test_grid_search_in_a_pipeline_prefers_a_bend():
     search = GridSearchCV(make_pipeline(StandardScaler(), SubspaceCurve()), {"subspacecurve__df": [2, 6]}, cv=3)
     assert search.fit(arc()[0]).best_params_ == {"subspacecurve__df": 6}

@@ -84,6 +84,12 @@ def test_a_tree_with_everything_known_and_its_lineage(tree, tmp_path):
         assert_round_trip(model, GAPPY, tmp_path, **KNOWN)
 
 
+@pytest.mark.parametrize("factor", [1e-120, 1e120])
+def test_extreme_units(factor, tmp_path):
+    X = LOOP.X * factor
+    assert_round_trip(SubspaceCurve().fit(X, time=LOOP.position * factor), X, tmp_path)
+
+
 def test_abundances(tmp_path):
     rng = np.random.default_rng(0)
     counts = rng.poisson(30 * np.exp(-np.square((rng.random((150, 1)) - np.linspace(0, 1, 20)) / 0.12)))
@@ -173,6 +179,9 @@ def test_bad_files_get_a_clear_error(change, cause, tmp_path):
         ("mixture.parents", lambda old: encode(np.arange(old["shape"][0]) / 2)),
         ("skeleton.closed", lambda old: True),
         ("mixture.tail", lambda old: old + 1),
+        ("mixture.width", lambda old: encode(np.full(old["shape"], 1e-320))),
+        ("metric", lambda old: encode(np.full(old["shape"], 1e308))),
+        ("cv_results.df", lambda old: [10**400] * len(old)),
         ("clock.times", lambda old: encode(np.ones(2))),
         ("clock.kind", lambda old: "moon"),
         ("effects.labels", lambda old: ["a", "a"]),

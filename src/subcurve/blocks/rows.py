@@ -151,23 +151,21 @@ class Rows:
         return dask.compute(*(dask.delayed(task)(c, *rest) for c, rest in zip(chunks, arguments, strict=True)))
 
     def _not_finite(self) -> ValueError:
-        kinds: list[tuple[str, Callable[[Array], Array], str]] = [
-            ("infinite", np.isinf, "Make them NaN if they are unknown."),
-            ("NaN or infinite", _is_not_finite, "Drop those rows or fill the values in."),
-        ]
-        for kind, is_bad, remedy in kinds if self.allows_missing else kinds[1:]:
-            count, first, start = 0, None, self.first_row
-            for n_rows, n_bad, place in self._map(partial(_find, is_bad), ()):
-                if n_bad and first is None:
-                    first = (start + place[0], place[1])
-                count, start = count + n_bad, start + n_rows
-            if first is not None:
-                label = "" if self.column_names is None else f" ({str(self.column_names[first[1]])!r})"
-                return ValueError(
-                    f"{self.name} holds {count} {kind} value{'s' * (count > 1)}, the first in row {first[0]}, "
-                    f"column {first[1]}{label}, counting from 0. {remedy}"
-                )
-        return ValueError(f"{self.name} holds numbers too large to work with. Divide it by a constant.")
+        kind, remedy = "NaN or infinite", "Drop those rows or fill the values in."
+        if self.allows_missing:
+            kind, remedy = "infinite", "Make them NaN if they are unknown."
+        count, first, start = 0, None, self.first_row
+        for n_rows, n_bad, place in self._map(partial(_find, np.isinf if self.allows_missing else _is_not_finite), ()):
+            if n_bad and first is None:
+                first = (start + place[0], place[1])
+            count, start = count + n_bad, start + n_rows
+        if first is None:
+            return ValueError(f"{self.name} holds numbers too large to work with. Divide it by a constant.")
+        label = "" if self.column_names is None else f" ({str(self.column_names[first[1]])!r})"
+        return ValueError(
+            f"{self.name} holds {count} {kind} value{'s' * (count > 1)}, the first in row {first[0]}, "
+            f"column {first[1]}{label}, counting from 0. {remedy}"
+        )
 
 
 class _Slice:

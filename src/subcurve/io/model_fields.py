@@ -8,6 +8,8 @@ import numpy as np
 
 from subcurve.arrays import Array
 
+_LARGEST = 1e50  # in scaled coordinates, so that no product of a few such numbers overflows
+
 
 def encode(value: Any) -> Any:
     """For `json.dumps`: an array becomes its shape and its little-endian doubles in base64."""
@@ -63,13 +65,13 @@ class Fields:
     def updated(self, **values: Any) -> dict[str, Any]:
         return self._values | values
 
-    def array(self, name: str, *shape: int | None, positive: bool = False) -> Array:
-        """An array of this shape, in which None stands for any length."""
+    def array(self, name: str, *shape: int | None, least: float | None = None, most: float = _LARGEST) -> Array:
+        """An array of this shape, in which None stands for any length. `least` is -`most` by default."""
         stored = self.part(name)
         values = np.frombuffer(base64.b64decode(stored.get("data", str), validate=True), "<f8")
         values = values.reshape(stored.get("shape", list)).astype(float)
         fits = values.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, values.shape, strict=True))
-        if not fits or not np.isfinite(values).all() or (positive and (values <= 0).any()):
+        if not fits or not ((values >= (-most if least is None else least)) & (values <= most)).all():
             raise ValueError(f"field {name} has the wrong shape or impossible values")
         return values
 
@@ -77,10 +79,14 @@ class Fields:
         """Columns of equal length that hold numbers, flags or short words."""
         columns = self.get(name, dict)
         for column in columns.values():
-            if not isinstance(column, list) or not all(
-                isinstance(cell, int | float) or (isinstance(cell, str) and len(cell) < 32) for cell in column
-            ):
+            if not isinstance(column, list) or not all(map(_is_cell, column)):
                 raise ValueError(f"field {name} is not a table")
         if len({len(column) for column in columns.values()}) > 1:
             raise ValueError(f"field {name} has columns of different lengths")
         return {label: np.array(column) for label, column in columns.items()}
+
+
+def _is_cell(value: Any) -> bool:
+    if isinstance(value, str):
+        return len(value) < 32
+    return isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**63)

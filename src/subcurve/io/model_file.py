@@ -6,6 +6,7 @@ JSON holds no code, states no sizes to allocate, and writes every float so that 
 import hashlib
 import json
 import os
+import sys
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -32,6 +33,7 @@ MAX_BYTES = 2**30
 _MAGIC = b"subcurve-model"
 _MAX_VERTICES = 100_000
 _MAX_BRANCHES = 200
+_ANY, _TINY = sys.float_info.max, 1e-100
 _PAIRED_FINDINGS = (("groups", "group_column"), ("gap_share", "gap_from_end"), ("searched", "directions"))
 
 State = Result | SubspaceResult | DecompositionResult
@@ -204,10 +206,8 @@ def _saved_model(document: Fields) -> SavedModel:
 
 
 def _linear(fit: Fields, n_columns: int | None) -> LinearMap:
-    centre = fit.array("centre", n_columns)
-    scaler = Scaler(centre, fit.array("scale", len(centre), positive=True), fit.optional("total"))
-    if scaler.scale.min(initial=1) < 1e-200:
-        raise ValueError("field scale is too small to divide by")
+    centre = fit.array("centre", n_columns, most=_ANY)
+    scaler = Scaler(centre, fit.array("scale", len(centre), least=1e-200, most=_ANY), fit.optional("total"))
     return LinearMap(scaler, fit.positive("unit"), fit.array("components", None, len(centre)))
 
 
@@ -219,14 +219,14 @@ def _result(fit: Fields, n_columns: int, is_tree: bool) -> Result:
     curve, mixture = _skeleton(fit.part("skeleton"), n_dims), _mixture(fit.part("mixture"), n_dims)
     if curve.closed if is_tree else len(curve.graph.counts) > 1:
         raise ValueError("its skeleton does not suit its estimator")
-    variances = fit.array("variances", None, positive=True)
+    variances = fit.array("variances", None, least=_TINY)
     background = Background(
         fit.array("axes", n_columns, len(variances)), variances, fit.positive("rest_variance"), fit.positive("n_rows")
     )
     projection, metric = fit.array("projection", n_columns, n_dims), fit.array("metric", n_dims, n_dims)
     with np.errstate(all="ignore"):
         _check_covariance(projection.T @ background.times(projection))
-    limits = fit.array("limits", 3, positive=True)
+    limits = fit.array("limits", 3, least=_TINY, most=_ANY)
     model = CurveModel(
         linear.scaler,
         linear.unit,
@@ -284,16 +284,16 @@ def _check_trials(results: dict[str, Array]) -> None:
 def _known(fit: Fields, n_columns: int, n_edges: int) -> tuple[Factors | None, Effects | None, Clock | None]:
     factors = effects = clock = None
     if part := fit.optional_part("factors"):
-        factors = Factors(part.array("loadings", n_columns, None), part.array("uniqueness", n_columns, positive=True))
+        factors = Factors(part.array("loadings", n_columns, None), part.array("uniqueness", n_columns, least=_TINY))
         if factors.loadings.shape[1] >= n_columns:
             raise ValueError("it has more factors than columns")
     if part := fit.optional_part("effects"):
-        labels, centre = tuple(part.get("labels", list)), part.array("centre", None)
+        labels, centre = tuple(part.get("labels", list)), part.array("centre", None, most=_ANY)
         if not all(isinstance(label, str) for label in labels) or len(set(labels)) < len(labels):
             raise ValueError("its batch labels are not distinct words")
         effects = Effects(labels, centre, part.array("shifts", len(labels) + len(centre), n_columns))
     if part := fit.optional_part("clock"):
-        clock = Clock(part.array("times", n_edges), part.optional("period"), part.one_of("kind", TIME_KINDS))
+        clock = Clock(part.array("times", n_edges, most=_ANY), part.optional("period"), part.one_of("kind", TIME_KINDS))
     return factors, effects, clock
 
 
@@ -311,27 +311,26 @@ def _skeleton(fields: Fields, n_dims: int) -> Skeleton:
             raise ValueError("its vertices are joined in an impossible way")
         way.append(vertex)
     skeleton = Skeleton(vertices, Graph(parents.astype(np.int64), closed))
-    with np.errstate(all="ignore"):
-        if not 0 < skeleton.length < np.inf or len(skeleton.graph.counts) > _MAX_BRANCHES:
-            raise ValueError("its skeleton is impossible")
+    if skeleton.length == 0 or len(skeleton.graph.counts) > _MAX_BRANCHES:
+        raise ValueError("its skeleton is impossible")
     return skeleton
 
 
 def _mixture(fields: Fields, n_dims: int) -> Mixture:
     skeleton, tail = _skeleton(fields, n_dims), fields.get("tail", int)
-    mass, width = (fields.array(name, len(skeleton.lengths), positive=True) for name in ("mass", "width"))
+    mass = fields.array("mass", len(skeleton.lengths), least=1e-300)
+    width = fields.array("width", len(mass), least=1e-2, most=1e2)
     noise, spread = (_check_covariance(fields.array(name, n_dims, n_dims)) for name in ("noise", "clutter_spread"))
     share, edge_spread = fields.number("clutter_share"), fields.number("edge_spread")
     whole_power = 3 <= tail <= 20 and (tail + n_dims) % 2 == 0
-    with np.errstate(over="ignore"):
-        if not (whole_power and abs(mass.sum() - 1) < 1e-9 and 0 <= share < 1 and 0 <= edge_spread <= 1):
-            raise ValueError("its density is impossible")
+    if not (whole_power and abs(mass.sum() - 1) < 1e-9 and 0 <= share < 1 and 0 <= edge_spread <= 1):
+        raise ValueError("its density is impossible")
     return Mixture(
         skeleton, mass, noise, width, Clutter(fields.array("clutter_centre", n_dims), spread), share, tail, edge_spread
     )
 
 
 def _check_covariance(matrix: Array) -> Array:
-    if not np.isfinite(matrix).all() or not np.linalg.cholesky(matrix).diagonal().all():
+    if not np.isfinite(matrix).all() or np.linalg.cholesky(matrix).diagonal().min() ** 2 < _TINY:
         raise ValueError("its density is impossible")
     return matrix

@@ -109,7 +109,7 @@ def fit_factors(rows: Array, errors: Array, shares: Array) -> tuple[Factors, Arr
 
 def as_observations(coordinates: Array, doubt: Array, covariance: Array) -> tuple[Array, Array]:
     """What the cells alone say, and its error covariance: the expected coordinates less the pull towards their mean."""
-    kept = (1 + 1e-4) * np.eye(len(covariance)) - doubt @ np.linalg.inv(covariance)
+    kept = (1 + 1e-4) * np.eye(len(covariance)) - doubt @ np.linalg.pinv(covariance, hermitian=True)
     both = np.linalg.solve(kept, np.concatenate([coordinates[:, :, None], doubt], axis=2))
     return both[:, :, 0], (both[:, :, 1:] + both[:, :, 1:].transpose(0, 2, 1)) / 2
 
