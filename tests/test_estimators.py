@@ -5,19 +5,26 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 from support import CURVES, arc, order
 
-from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, datasets
+from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, SubspaceTree, datasets
 
-ESTIMATORS = [PrincipalCurve(), SubspaceCurve(), KernelSubspace(), CurveDecomposition()]
+ESTIMATORS = [PrincipalCurve(), SubspaceCurve(), SubspaceTree(), KernelSubspace(), CurveDecomposition()]
 each_curve = pytest.mark.parametrize("estimator", CURVES)
 
 
-@estimator_checks.parametrize_with_checks(ESTIMATORS)
+def checks_for_classifiers(estimator):
+    """These take whatever has predict_proba for a classifier of y. test_tree.py covers sparse tables."""
+    names = ("check_estimator_sparse_array", "check_estimator_sparse_matrix")
+    return dict.fromkeys(names if isinstance(estimator, SubspaceTree) else (), "lineages are no classes of y")
+
+
+@estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=checks_for_classifiers)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -47,6 +54,32 @@ def test_frames_keep_their_names(frame, kind):
     model = SubspaceCurve().set_output(transform=kind)
     assert list(model.fit_transform(table).columns) == ["position"]
     assert list(model.feature_names_in_) == ["east", "north"]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_infinity_is_an_error_and_only_curves_and_trees_take_missing_cells(estimator, form):
+    X, _ = arc()
+    model, takes_missing = clone(estimator).fit(X), hasattr(estimator, "project")
+    for value in (np.nan, np.inf):
+        X[7, 1] = value
+        for call in (model.transform, clone(estimator).fit_transform):
+            if takes_missing and np.isnan(value):
+                assert np.isfinite(call(form(X))).all()
+            else:
+                with pytest.raises(ValueError, match="row 7, column 1"):
+                    call(form(X))
+
+
+@pytest.mark.parametrize("estimator", [KernelSubspace, CurveDecomposition])
+def test_linear_estimators_refuse_the_automatic_scaling(estimator):
+    with pytest.raises(ValueError, match="standardize must be True or False"):
+        estimator(standardize="auto").fit(arc()[0])
+
+
+def test_an_overflow_is_not_blamed_on_a_missing_cell():
+    with pytest.raises(ValueError, match="too large"):
+        SubspaceCurve().fit(arc()[0] / 1e9).transform([[np.nan, 1e308]])
 
 
 def test_grid_search_in_a_pipeline_prefers_a_bend():
@@ -144,8 +177,9 @@ def test_groups_keep_near_copies_from_vouching_for_each_other(estimator):
     rng = np.random.default_rng(0)
     donor = np.repeat(np.arange(25), 12)
     X = rng.normal(size=(25, 3))[donor] + rng.normal(0, 0.03, (300, 3))
-    assert estimator().fit(X).curved_
-    assert not estimator().fit(X, groups=donor).curved_
+    assert estimator().fit(X).nonlinearity_ > 0.3
+    grouped = estimator().fit(X, groups=donor)
+    assert (grouped.curved_, grouped.nonlinearity_) == (False, pytest.approx(0, abs=0.05))
 
 
 @each_curve

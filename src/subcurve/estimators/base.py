@@ -51,6 +51,10 @@ class TableTransformer(TransformerMixin, BaseEstimator):
             Rows on which to choose the settings, in place of cross-validation.
         groups : array of shape (n_rows,), optional
             Labels, such as donors, whose rows cross-validation holds out together.
+
+        Returns
+        -------
+        self
         """
         self._fit(X, sample_weight, X_val, groups, Knowledge(), stacklevel=3)
         return self
@@ -58,7 +62,18 @@ class TableTransformer(TransformerMixin, BaseEstimator):
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None, groups: Any = None
     ) -> Any:
-        """As `fit` and then `transform`, but a data frame is converted only once."""
+        """As `fit` and then `transform`, but a data frame is converted only once.
+
+        Parameters
+        ----------
+        X, y, sample_weight, X_val, groups
+            As in `fit`.
+
+        Returns
+        -------
+        array
+            As from `transform`.
+        """
         return self._transform(self._fit(X, sample_weight, X_val, groups, Knowledge(), stacklevel=4))
 
     def _fit(self, X: Any, sample_weight: Any, X_val: Any, groups: Any, knowledge: Knowledge, stacklevel: int) -> Rows:
@@ -72,14 +87,19 @@ class TableTransformer(TransformerMixin, BaseEstimator):
                 limits.enter_context(one_blas_thread())
             study = prepare(inputs, settings)
             limits.enter_context(one_blas_thread())
-            self._state = self._finished(self._fit_study(study, settings), study, settings)
+            self._state = self._finished(self._fit_study(study, settings), study, settings, knowledge)
         if stacklevel and not self.converged_:  # A level of 0 asks for no warning.
             message = f"The fit had not settled after max_iter={self.max_iter} rounds. Raise max_iter, or lower df."
             warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
         return inputs.rows
 
     def save(self, path: StrPath) -> None:
-        """Write the fitted model to a file that `subcurve.load` reads."""
+        """Write the fitted model to a file that `subcurve.load` reads.
+
+        Parameters
+        ----------
+        path : str or path
+        """
         names = getattr(self, "feature_names_in_", None)
         write_model(path, type(self).__name__, self.get_params(), names, self._fitted())
 
@@ -94,7 +114,7 @@ class TableTransformer(TransformerMixin, BaseEstimator):
     def _fit_study(self, study: Study, settings: Settings) -> Any:
         raise NotImplementedError
 
-    def _finished(self, state: Any, study: Study, settings: Settings) -> Any:
+    def _finished(self, state: Any, study: Study, settings: Settings, knowledge: Knowledge) -> Any:
         return state
 
     def _transform(self, rows: Rows) -> Any:
