@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from support import CURVES, arc, order, points_along, quick
 
-from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, datasets
+from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, SubspaceTree, datasets
 
 pytestmark = pytest.mark.filterwarnings("error")
 each_curve = pytest.mark.parametrize("estimator", CURVES)
@@ -51,10 +51,10 @@ def test_rows_past_an_end_stay_in_order(estimator):
 def test_open_curve_does_not_join_up(estimator, closed):
     rng = np.random.default_rng(0)
     t = rng.uniform(0, 0.92 * 2 * np.pi, 500)
-    assert (
-        order(estimator(closed=closed).fit_transform(np.c_[np.cos(t), np.sin(t)] + rng.normal(0, 0.04, (500, 2))), t)
-        > 0.99
-    )
+    table = np.c_[np.cos(t), np.sin(t)] + rng.normal(0, 0.04, (500, 2))
+    model = estimator(closed=closed).fit(table)
+    assert not model.closed_
+    assert order(model.transform(table), t) > 0.99
 
 
 @each_curve
@@ -173,21 +173,28 @@ def test_constant_columns(estimator, form):
     assert model.project(table).outlier.mean() < 0.02
 
 
-@each_estimator
-@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize(
+    ("estimator", "value", "kind"),
+    [(estimator, np.inf, "infinite") for estimator in CURVES]
+    + [
+        (other, value, "NaN or infinite")
+        for other in (KernelSubspace, CurveDecomposition)
+        for value in (np.nan, np.inf)
+    ],
+)
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, lambda table: pd.DataFrame(table, columns=["a", "b"])])
-def test_missing_values_are_counted_and_located(estimator, value, form):
+def test_unusable_values_are_counted_and_located(estimator, value, kind, form):
     table = X.copy()
     table[[17, 40], 1] = value
     for call in (estimator().fit, estimator().fit(form(X)).transform):
-        with pytest.raises(ValueError, match=r"2 NaN or infinite values, the first in row 17, column 1"):
+        with pytest.raises(ValueError, match=f"2 {kind} values, the first in row 17, column 1"):
             call(form(table))
 
 
 @each_curve
 def test_masked_values_count_as_missing(estimator):
-    with pytest.raises(ValueError, match="NaN"):
-        estimator().fit(np.ma.masked_greater(X, 1.05))
+    masked = np.ma.masked_greater(X, 1.05)
+    np.testing.assert_array_equal(estimator().fit_transform(masked), estimator().fit_transform(masked.filled(np.nan)))
 
 
 @each_curve
@@ -268,7 +275,7 @@ def test_stopping_early_warns_once(estimator):
         ({}, {"sample_weight": 0 * T}, "zero for every row"),
         ({}, {"groups": ["a"] * 300}, "one group"),
         ({}, {"X_val": X[:, :1]}, "features"),
-        ({}, {"X_val": X * np.nan}, "X_val holds"),
+        ({}, {"X_val": X * np.nan}, "X_val"),
     ],
 )
 def test_errors_name_their_cause(settings, inputs, cause):
@@ -294,7 +301,7 @@ def fits_or_explains(seed):
     """Any table and settings give finite results, or one of our own errors."""
     rng = np.random.default_rng(seed)
     table = awkward_table(rng)
-    model = [PrincipalCurve, SubspaceCurve, SubspaceCurve, KernelSubspace, CurveDecomposition][rng.integers(5)]()
+    model = [*CURVES, SubspaceCurve, SubspaceTree, KernelSubspace, CurveDecomposition][rng.integers(6)]()
     choices = {
         "df": [2, 3, 7, [2, 5]],
         "closed": [True, False],
@@ -306,6 +313,7 @@ def fits_or_explains(seed):
         "end": [table[-1] * 2],
         "n_curves": [2],
         "n_linear": [1],
+        "n_tips": [2, 3, 6],
     }
     allowed = [name for name in choices if name in model.get_params() and rng.random() < 0.2]
     model.set_params(**{name: choices[name][rng.integers(len(choices[name]))] for name in allowed})
@@ -314,15 +322,30 @@ def fits_or_explains(seed):
         "groups": rng.integers(3, size=len(table)),
         "X_val": table[::2],
     }
+    known = {}
+    if hasattr(model, "score"):
+        known = {
+            "batch": rng.integers(2, size=len(table)),
+            "covariates": rng.random(len(table)),
+            "errors": np.abs(table) / 9,
+        }
+        known = {name: value for name, value in known.items() if rng.random() < 0.15}
+        extras["time"] = np.where(rng.random(len(table)) < 0.7, rng.integers(4, size=len(table)), np.nan)
+        if rng.random() < 0.2:
+            table = np.where((rng.random(table.shape) < 0.2) & (np.arange(table.shape[1]) > 0), np.nan, table)
     try:
-        model.fit(table, **{name: value for name, value in extras.items() if rng.random() < 0.15})
+        model.fit(table, **known, **{name: value for name, value in extras.items() if rng.random() < 0.15})
     except ValueError as error:
-        if type(error) is ValueError and any(word in str(error) for word in ("Give ", "Lower ", "Leave ", "df must")):
+        if type(error) is ValueError and any(
+            word in str(error) for word in ("Give ", "Lower ", "Leave ", "df must", "Use ", "Drop ")
+        ):
             return
         raise
-    assert np.isfinite(model.inverse_transform(model.transform(table))).all()
+    position = model.transform(table, **known)
+    assert np.isfinite(position if isinstance(model, SubspaceTree) else model.inverse_transform(position)).all()
     if hasattr(model, "score"):
-        assert np.isfinite([model.score(table), model.nonlinearity_, *model.position_interval(table).ravel()]).all()
+        bounds = model.position_interval(table, **known).ravel()
+        assert np.isfinite([model.score(table, **known), model.nonlinearity_, *bounds]).all()
 
 
 @quick(150)

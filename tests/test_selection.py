@@ -1,0 +1,60 @@
+"""Each number that decides between candidates has a case that is right with it, and wrong without it."""
+
+import numpy as np
+import pytest
+import shapes
+from support import order, rotation
+
+from subcurve import SubspaceCurve, SubspaceTree, datasets
+from subcurve.search import constants
+
+
+def tiny_noise_tables(estimator, rng):
+    return not any(estimator(closed=False).fit(rng.normal(size=(12, 2))).curved_ for _ in range(40))
+
+
+def noise_with_few_rows(estimator, rng):
+    return not any(estimator().fit(rng.normal(size=(40, 10))).curved_ for _ in range(12))
+
+
+def thick_fork(estimator, rng):
+    return SubspaceTree().fit(datasets.make_tree(600, noise=0.3, random_state=rng).X).n_tips_ == 3
+
+
+def times_against_loud_noise(estimator, rng):
+    u = rng.random(300)
+    X = np.c_[3 * rng.normal(size=(300, 3)), np.outer(u, np.ones(6)) + rng.normal(0, 0.15, (300, 6))] @ rotation(9)
+    return order(estimator().fit_transform(X, time=np.floor(4 * u)), u) > 0.95
+
+
+# The value that turns each off, a case, and its seed.
+RULES = {
+    "STANDARD_ERRORS": (0, noise_with_few_rows, 0),
+    "LEAST_EVIDENCE": (0, tiny_noise_tables, 0),
+    "LEAK": (0, shapes.plain_arc, 1),
+    "DIRECTION_PRICE": (0, shapes.heavy_tailed_noise, 0),
+    "TIP_PRICE": (0, thick_fork, 0),
+    "CLEARANCE": (0, shapes.filled_triangle, 0),
+    "ORDER_POWER": (0, shapes.bowl, 0),
+    "FREE_FLAWS": (0, shapes.fork, 0),
+    "GAP_SURPRISE": (np.inf, shapes.gap, 0),
+    "CLEAR": (0, shapes.bowl, 1),
+    "BROKEN": (1, shapes.clusters_on_a_gradient, 0),
+    "SLENDER": (np.inf, shapes.two_turns, 0),
+    "SAME_ORDER": (1, shapes.thick_arc, 0),
+    "VOTE_POWER": (0, times_against_loud_noise, 0),
+    "GROUP_GAP": (1e9, shapes.blobs, 0),
+    "MAIN_GROUP": (1, shapes.unrelated_group, 0),
+}
+
+
+def test_every_number_has_a_case():
+    assert set(RULES) == {name for name in vars(constants) if name.isupper()}
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_the_case_needs_its_number(name, monkeypatch):
+    off, case, seed = RULES[name]
+    assert case(SubspaceCurve, np.random.default_rng(seed))
+    monkeypatch.setattr(constants, name, off)
+    assert not case(SubspaceCurve, np.random.default_rng(seed))
