@@ -82,6 +82,11 @@ def test_an_overflow_is_not_blamed_on_a_missing_cell():
         SubspaceCurve().fit(arc()[0] / 1e9).transform([[np.nan, 1e308]])
 
 
+def test_a_covariate_leaves_nothing_of_two_rows():
+    with pytest.raises(ValueError, match="would explain most of the 2 rows"):
+        SubspaceCurve().fit([[0, 1], [2, 5]], covariates=[1, 2])
+
+
 def test_grid_search_in_a_pipeline_prefers_a_bend():
     search = GridSearchCV(make_pipeline(StandardScaler(), SubspaceCurve()), {"subspacecurve__df": [2, 6]}, cv=3)
     assert search.fit(arc()[0]).best_params_ == {"subspacecurve__df": 6}

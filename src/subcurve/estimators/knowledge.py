@@ -37,7 +37,7 @@ class Knowledge:
         codes, labels = batch_codes(self.batch, len(rows))
         covariates = check_covariates(self.covariates, len(rows))
         if labels or covariates.shape[1]:
-            if 2 * (len(labels) + covariates.shape[1]) > len(rows):
+            if max(2 * (len(labels) + covariates.shape[1]), 3) > len(rows):
                 raise ValueError(
                     f"{len(labels)} batches and {covariates.shape[1]} covariates would explain most of the {len(rows)} "
                     "rows by themselves. Give fewer; a number such as depth belongs in covariates, not in batch."

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from subcurve.arrays import Array
+from subcurve.arrays import Array, squared_norms
 from subcurve.background import Background
 from subcurve.blocks.scaler import Scaler
 from subcurve.blocks.scalings import SCALINGS
@@ -33,7 +33,7 @@ MAX_BYTES = 2**30
 _MAGIC = b"subcurve-model"
 _MAX_VERTICES = 100_000
 _MAX_BRANCHES = 200
-_ANY, _TINY = sys.float_info.max, 1e-100
+_ANY, _TINY, _ROUNDING = sys.float_info.max, 1e-100, 1e-14
 _PAIRED_FINDINGS = (("groups", "group_column"), ("gap_share", "gap_from_end"), ("searched", "directions"))
 
 State = Result | SubspaceResult | DecompositionResult
@@ -224,8 +224,6 @@ def _result(fit: Fields, n_columns: int, is_tree: bool) -> Result:
         fit.array("axes", n_columns, len(variances)), variances, fit.positive("rest_variance"), fit.positive("n_rows")
     )
     projection, metric = fit.array("projection", n_columns, n_dims), fit.array("metric", n_dims, n_dims)
-    with np.errstate(all="ignore"):
-        _check_covariance(projection.T @ background.times(projection))
     limits = fit.array("limits", 3, least=_TINY, most=_ANY)
     model = CurveModel(
         linear.scaler,
@@ -239,6 +237,9 @@ def _result(fit: Fields, n_columns: int, is_tree: bool) -> Result:
         limits,
         *_known(fit, n_columns, len(mixture.mass)),
     )
+    with np.errstate(all="ignore"):
+        _check_covariance(projection.T @ background.times(projection))
+        _check_covariance(model.covariance)
     verdict = Verdict(
         fit.get("curved", bool),
         fit.number("nonlinearity"),
@@ -287,8 +288,10 @@ def _known(fit: Fields, n_columns: int, n_edges: int) -> tuple[Factors | None, E
         factors = Factors(part.array("loadings", n_columns, None), part.array("uniqueness", n_columns, least=_TINY))
         if factors.loadings.shape[1] >= n_columns:
             raise ValueError("it has more factors than columns")
+        if (factors.uniqueness < _ROUNDING * squared_norms(factors.loadings)).any():
+            raise ValueError("its factors leave a column no noise")
     if part := fit.optional_part("effects"):
-        labels, centre = tuple(part.get("labels", list)), part.array("centre", None, most=_ANY)
+        labels, centre = tuple(part.get("labels", list)), part.array("centre", None, most=1e200)
         if not all(isinstance(label, str) for label in labels) or len(set(labels)) < len(labels):
             raise ValueError("its batch labels are not distinct words")
         effects = Effects(labels, centre, part.array("shifts", len(labels) + len(centre), n_columns))
@@ -331,6 +334,9 @@ def _mixture(fields: Fields, n_dims: int) -> Mixture:
 
 
 def _check_covariance(matrix: Array) -> Array:
-    if not np.isfinite(matrix).all() or np.linalg.cholesky(matrix).diagonal().min() ** 2 < _TINY:
-        raise ValueError("its density is impossible")
-    return matrix
+    """It must stay positive definite through rounding, whatever the sizes of its variances."""
+    if np.isfinite(matrix).all() and matrix.diagonal().min() > _TINY:
+        deviations = np.sqrt(matrix.diagonal())
+        if np.linalg.eigvalsh(matrix / deviations / deviations[:, None])[0] > _ROUNDING:
+            return matrix
+    raise ValueError("its density is impossible")
