@@ -47,7 +47,12 @@ def improves_on(challenger: Candidate, holder: Candidate) -> bool:
 def plainest(candidates: Sequence[Candidate]) -> Candidate:
     """The one of fewest degrees of freedom, among those too near the best to tell from it."""
     top = best(candidates)
-    near = [c for c in candidates if c.score >= top.score - top.error / 8 or (c.merit > top.merit and c.flaws < top.flaws + 3 * constants.FREE_FLAWS)]
+    near = [
+        c
+        for c in candidates
+        if c.score >= top.score - top.error / 8
+        or (c.merit > top.merit and c.flaws < top.flaws + 3 * constants.FREE_FLAWS)
+    ]
     return min(near, key=lambda candidate: candidate.fit.df)
 
 
@@ -164,12 +169,11 @@ def rejoined(candidate: Candidate) -> Fit | None:
     )
 
     def cost(pieces: tuple[Array, Array]) -> float:
-        one, other = pieces
-        headings = np.array([one[-2] - one[-7], other[1] - one[-2], other[6] - other[1]])
-        lengths = np.linalg.norm(headings, axis=1)
-        return float(
-            lengths[1] * (2.8 - (headings[[0, 2]] @ headings[1] / (lengths[[0, 2]] * lengths[1] + 1e-300)).sum())
-        )
+        ends = np.array([pieces[0][-3:-12:-4], pieces[1][2:11:4]])  # The very ends already bend towards the jump.
+        last, before = ends[:, 0] - ends[:, 1], ends[:, 1] - ends[:, 2]
+        headings, jump = 2 * last - before, ends[1, 0] - ends[0, 0]
+        cosines = headings @ jump * [1, -1] / (np.linalg.norm(headings, axis=1) * np.linalg.norm(jump) + 1e-300)
+        return float(np.linalg.norm(jump) * (2.8 - cosines.sum()))
 
     ways = [(first[::a], second[::b]) for a in (1, -1) for b in (1, -1)]
     way = int(np.argmin(np.array(list(map(cost, ways))) * [0.9, 1, 1, 1]))
@@ -191,10 +195,10 @@ def _if_supported(richer: Fit, fit: Fit, sample: Sample) -> Fit:
     return richer if gain > constants.STANDARD_ERRORS * error else fit
 
 
-def has_gap(loop: Candidate) -> bool:
-    sample = loop.subspace.inside
-    members = em.expect(loop.fit.mixture, sample).membership > 0.5
-    return widest_gap(loop.fit.place(sample.points[members]), True) is not None
+def has_gap(candidate: Candidate) -> bool:
+    fit, sample = candidate.fit, candidate.subspace.inside
+    members = em.expect(fit.mixture, sample).membership > 0.5
+    return candidate.n_tips <= 2 and widest_gap(fit.place(sample.points[members]), fit.skeleton.closed) is not None
 
 
 def widest_gap(place: Array, closed: bool) -> tuple[float, float] | None:
