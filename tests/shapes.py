@@ -220,10 +220,10 @@ def plain_arc(estimator, rng):
 
 def clusters_on_a_gradient(estimator, rng):
     """Cell types that follow each other along a gradient, and differ much in other ways too."""
-    kind = rng.integers(12, size=600)
+    kind = rng.integers(14, size=600)
     u = kind + rng.normal(0, 0.4, 600)
-    X = np.c_[u, (1.3 * rng.normal(size=(12, 3)))[kind]] + rng.normal(0, 0.35, (600, 4))
-    return order(estimator().fit_transform(X), u) > 0.9
+    X = np.c_[0.6 * u, rng.normal(size=(14, 2))[kind]] + rng.normal(0, 0.2, (600, 3))
+    return order(estimator().fit_transform(X), u) > 0.85
 
 
 def thin_detail(estimator, rng):

@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from support import CURVES, arc, order, points_along, quick
 
-from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, SubspaceTree, datasets
+from subcurve import CurveDecomposition, KernelSubspace, SubspaceCurve, SubspaceTree, datasets
 
 pytestmark = pytest.mark.filterwarnings("error")
 each_curve = pytest.mark.parametrize("estimator", CURVES)

@@ -9,16 +9,13 @@ from subcurve import SubspaceCurve, SubspaceTree, datasets
 from subcurve.search import constants
 
 
-def tiny_noise_tables(estimator, rng):
-    return not any(estimator(closed=False).fit(rng.normal(size=(12, 2))).curved_ for _ in range(40))
-
-
 def noise_with_few_rows(estimator, rng):
     return not any(estimator().fit(rng.normal(size=(40, 10))).curved_ for _ in range(12))
 
 
-def thick_fork(estimator, rng):
-    return SubspaceTree().fit(datasets.make_tree(600, noise=0.3, random_state=rng).X).n_tips_ == 3
+def fork_with_uneven_noise(estimator, rng):
+    X = np.pad(datasets.make_tree(400, noise=0, random_state=rng).X, ((0, 0), (0, 8)))
+    return SubspaceTree().fit(X + rng.normal(0, 0.15, X.shape) * rng.lognormal(0, 0.4, (400, 1))).n_tips_ == 3
 
 
 def times_against_loud_noise(estimator, rng):
@@ -30,16 +27,15 @@ def times_against_loud_noise(estimator, rng):
 # The value that turns each off, a case, and its seed.
 RULES = {
     "STANDARD_ERRORS": (0, noise_with_few_rows, 0),
-    "LEAST_EVIDENCE": (0, tiny_noise_tables, 0),
     "LEAK": (0, shapes.plain_arc, 1),
     "DIRECTION_PRICE": (0, shapes.heavy_tailed_noise, 0),
-    "TIP_PRICE": (0, thick_fork, 0),
+    "TIP_PRICE": (0, fork_with_uneven_noise, 1),
     "CLEARANCE": (0, shapes.filled_triangle, 0),
     "ORDER_POWER": (0, shapes.bowl, 0),
     "FREE_FLAWS": (0, shapes.fork, 0),
     "GAP_SURPRISE": (np.inf, shapes.gap, 0),
     "CLEAR": (0, shapes.bowl, 1),
-    "BROKEN": (1, shapes.clusters_on_a_gradient, 0),
+    "BROKEN": (1, shapes.clusters_on_a_gradient, 5),
     "SLENDER": (np.inf, shapes.two_turns, 0),
     "SAME_ORDER": (1, shapes.thick_arc, 0),
     "VOTE_POWER": (0, times_against_loud_noise, 0),

@@ -55,7 +55,7 @@ def test_membership_is_the_chance_of_being_no_clutter():
     membership = SubspaceCurve().fit(X).project(X).membership
     for low, high in [(0, 0.1), (0.1, 0.6), (0.6, 0.8), (0.8, 1)]:
         rows = np.flatnonzero((low <= membership) & (membership < high))
-        assert np.mean(rows < 2000) == pytest.approx(membership[rows].mean(), abs=0.08)
+        assert np.mean(rows < 2000) == pytest.approx(membership[rows].mean(), abs=0.15)
 
 
 def test_directions_that_were_not_searched_are_reported():

@@ -33,7 +33,9 @@ def top_eigenvalue(points: Array, shares: Array, basis: Array, sigma: float) -> 
     features = inverse @ centred if len(points) <= _EXACT_ROWS else None
     covariance = inverse @ (centred @ centred.T) @ inverse.T if features is None else features @ features.T
     values, vectors = eigh(covariance, subset_by_index=[len(marks) - 1] * 2, check_finite=False)
-    value, mixture = float(values[0]), inverse.T @ vectors[:, 0]
+    if not len(values):  # LAPACK finds none if the top ones are tied, as when no two rows are near each other.
+        values, vectors = eigh(covariance, check_finite=False)
+    value, mixture = float(values[-1]), inverse.T @ vectors[:, -1]
 
     # The value is var(f) / |f|^2 for f = mixture @ kernel, and each part is a sum over pairs of rows.
     component = np.sqrt(shares) * (mixture @ centred)

@@ -77,7 +77,7 @@ def count_fine_edges(df: float) -> int:
 
 def _resolution(skeleton: Skeleton, sample: Sample) -> float:
     """A long skeleton must be allowed finer noise, or its strands would merge."""
-    return min(RESOLUTION, 10 * RESOLUTION / (skeleton.mapped(whitener(sample.spread).T).length + 1e-300))
+    return RESOLUTION / min(max(skeleton.mapped(whitener(sample.spread).T).length / 10, 1), 200)
 
 
 def smoothed(

@@ -34,7 +34,7 @@ def displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder
     if search.leaves_only_noise(thin) and (is_tree or not settings.branching):
         return True
     # Between groups or along limbs, a broken skeleton is one of many that would do as well.
-    if not thin.is_unbroken and (groups.are_rivals or is_tree or steady.is_tree):
+    if not thin.is_unbroken and (groups.are_rivals or steady.is_tree or (is_tree and not settings.branching)):
         return False
     if steady.is_tree and not is_tree and thin.slenderness < constants.SLENDER:
         return False  # Small limbs hardly show in a few directions, so only a slender curve rules them out.
@@ -46,7 +46,7 @@ def displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder
 
 
 def _foretells_times(thin: Candidate, steady: SteadyOrder) -> bool:
-    ours, theirs = (1.001 - order.timeliness**2 for order in (thin, steady))
+    ours, theirs = (1.001 - order.time_agreement**2 for order in (thin, steady))
     return ours < theirs * (1 + constants.CLEAR * thin.is_clear)
 
 

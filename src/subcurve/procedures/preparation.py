@@ -53,12 +53,17 @@ def prepare(inputs: Inputs, settings: Settings) -> Study:
         scores = scores - design @ (shifts @ span)
         more = regress(design, scores, shares)
         scores, effects = scores - design @ more, replace(effects, shifts=shifts + more @ span.T)
+    if not scores.any():
+        raise ValueError("The batches and covariates explain all of X, so there is nothing left to follow. Give fewer.")
     fold = assign_folds(np.arange(len(scores)) if inputs.groups is None else inputs.groups[index])
     given = None if inputs.given is None else _given_order(inputs.given, index, scores)
     pins = {end: scaler.apply(pin).times(span)[0] for end, pin in inputs.pins.items()}
     validation = None
     if inputs.validation is not None:
-        held = rank_rows(inputs.validation, census.scaler).draw(_VALIDATION_ROWS, rng)
+        held = rank_rows(inputs.validation, census.scaler)
+        if not len(held.index):
+            raise ValueError("Every cell of X_val is missing. Give other rows, or leave it out.")
+        held = held.draw(_VALIDATION_ROWS, rng)
         held_scores = _read(inputs.validation.take(held.index), scaler, factors).times(span)
         validation = Sample(held_scores, capped(held.weights), np.zeros(len(held.index), int))
     time = None if inputs.time is None else inputs.time[index]

@@ -87,7 +87,7 @@ class SteadyOrder:
         return consensus.average([guided, self._unguided], sample.weights, closed, np.array([1, odds]))
 
     @property
-    def timeliness(self) -> float:
+    def time_agreement(self) -> float:
         """How well this order would agree with times that it had not seen."""
         unguided = time_agreement(self._unguided, self.sample.time, self.closed, self.sample.period)
         return max(unguided, 0.0 if self.guide is None else self.guide.agreement)
@@ -158,7 +158,11 @@ class SteadyOrder:
     def is_tree(self) -> bool:
         if not self.settings.branching or self.tree.n_tips == 2:
             return False
-        return bool(self.settings.n_tips) or self.tree.thinness > constants.DIRECTION_PRICE * (self.sample.n_dims - 1)
+        return (
+            bool(self.settings.n_tips)
+            or self.tree.strength > 0
+            or self.tree.thinness > constants.DIRECTION_PRICE * (self.sample.n_dims - 1)
+        )
 
     @cached_property
     def tree(self) -> Candidate:

@@ -8,8 +8,6 @@ so check one on real tables, over several seeds and subsets of rows.
 
 # Taken off every gain. The best of many candidates is flattered by about this much.
 STANDARD_ERRORS = 2.0
-# In nats over all rows. With a few dozen rows, the standard error is itself too rough to rely on.
-LEAST_EVIDENCE = 10.0
 # A fold's refit starts from the fit to all rows, and keeps this share of the optimism that AIC gives its numbers.
 LEAK = 0.5
 

@@ -40,7 +40,7 @@ def coverage(fit: Fit, sample: Sample) -> float:
     place = np.sort(np.r_[0, where.edge + np.clip(where.share, 0, 1), n_edges]) / n_edges
     gaps = np.diff(place)
     # A stretch is not empty if its rows, though sparse, are regular and within reach of each other's noise.
-    noise = 2 * constants.CLEARANCE / fit.skeleton.mapped(fit.mixture.metric.T).length
+    noise = 2 * constants.CLEARANCE / (fit.skeleton.mapped(fit.mixture.metric.T).length + 1e-300)
     sparse = np.minimum(_SPARSE_GAP * median_filter(gaps, _NEARBY_GAPS, mode="mirror"), noise)
     gaps = np.maximum(gaps - np.maximum(sparse, math.log(len(place)) / len(place)), 0)
     empty = float(gaps.sum() - (0 if fit.skeleton.closed else gaps.max() * 3 / 4))

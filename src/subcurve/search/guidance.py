@@ -7,9 +7,9 @@ import numpy as np
 from subcurve.arrays import Array, squared_norms
 from subcurve.fitting.sample import Sample
 from subcurve.ranks import match, unit_ranks
-from subcurve.search import constants
 
 _ROWS = 5_000
+_LEAST_EVIDENCE = 5.0  # nats over all timed rows
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,16 @@ def time_agreement(place: Array, time: Array | None, closed: bool, period: float
     return match(unit_ranks(place[timed]), unit_ranks(time_places(time[timed], period)), closed or period is not None)[
         0
     ]
+
+
+def time_explained(place: Array, time: Array, period: float | None) -> float:
+    """The share of the times' variance that the neighbours in place foretell. It need not rise with place."""
+    timed = np.flatnonzero(np.isfinite(time))
+    if len(timed) < 6:
+        return 0.0
+    values = time_places(time[timed], period)[np.argsort(place[timed], kind="stable")]
+    values = values if period is None else np.exp(2j * np.pi * values)
+    return max(1 - float(np.mean(np.abs(np.diff(values)) ** 2) / (2 * values.var() + 1e-300)), 0.0)
 
 
 def place_from(waves: Array, cyclic: bool) -> Array:
@@ -81,4 +91,4 @@ def find_guide(sample: Sample) -> Guide | None:
         / squared_norms(shares[None])[0]
     )
     agreement = time_agreement(held_out, sample.time[timed], False, period)
-    return Guide(directions, len(timed), agreement, bool(evidence > constants.LEAST_EVIDENCE / 2))
+    return Guide(directions, len(timed), agreement, bool(evidence > _LEAST_EVIDENCE))

@@ -189,7 +189,7 @@ def enrich_noise(fit: Fit, sample: Sample) -> Fit:
 
 def _if_supported(richer: Fit, fit: Fit, sample: Sample) -> Fit:
     richer = em.refine(richer, sample, 2 * RUNG_STEPS)
-    if (richer.log_likelihood - fit.log_likelihood) * sample.size < constants.LEAST_EVIDENCE / 2:
+    if (richer.log_likelihood - fit.log_likelihood) * sample.size < 5:  # Not worth holding rows out for.
         return fit
     gain, error = mean_and_error(held_out_density(richer, sample) - held_out_density(fit, sample), sample.judged)
     return richer if gain > constants.STANDARD_ERRORS * error else fit

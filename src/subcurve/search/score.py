@@ -14,7 +14,7 @@ from subcurve.fitting.subspace import lift
 from subcurve.search import constants
 from subcurve.search.baseline import straight_densities
 from subcurve.search.flaws import clarity, coverage, disorder, has_flat_clutter
-from subcurve.search.guidance import time_agreement
+from subcurve.search.guidance import time_agreement, time_explained
 from subcurve.skeleton.skeleton import Location
 
 _FOLD_STEPS = 2
@@ -63,12 +63,12 @@ class Candidate:
     @cached_property
     def score(self) -> float:
         """Its `merit`, less a price for what a likelihood does not mind but an order does."""
-        return self.merit - disorder(self.strength * self.timeliness**2, self.flaws)
+        return self.merit - disorder(self.strength * self.timeliness, self.flaws)
 
     @property
     def merit(self) -> float:
         """Its `strength`, as far as it follows any times, less the prices of its directions and its tips."""
-        return self.strength * self.timeliness**2 - self.price
+        return self.strength * self.timeliness - self.price
 
     @property
     def price(self) -> float:
@@ -88,8 +88,7 @@ class Candidate:
 
     @property
     def shows_bend(self) -> bool:
-        evidence = self.gain * self.subspace.inside.judged.size
-        return self.strength > constants.DIRECTION_PRICE * self.n_across and evidence > constants.LEAST_EVIDENCE
+        return self.strength > constants.DIRECTION_PRICE * self.n_across
 
     @property
     def is_thin(self) -> bool:
@@ -133,10 +132,17 @@ class Candidate:
 
     @cached_property
     def timeliness(self) -> float:
-        """How well its order agrees with the rows' times, if they have any."""
+        """The share of the spread of the rows' times, if they have any, that place accounts for."""
         inside = self.subspace.inside
         if inside.time is None:
             return 1.0
+        where = self.fit.locate(inside.points)
+        return time_explained(where.edge + where.share, inside.time, inside.period)
+
+    @property
+    def time_agreement(self) -> float:
+        """How well its order agrees with the rows' times, from the best root if it is a tree."""
+        inside = self.subspace.inside
         skeleton, where = self.fit.skeleton, self.fit.locate(inside.points)
         if skeleton.graph.n_tips <= 2:
             return time_agreement(skeleton.position(where), inside.time, skeleton.closed, inside.period)

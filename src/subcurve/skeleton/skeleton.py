@@ -110,7 +110,7 @@ class Skeleton:
 
     def share_out(self, n_edges: int, metric: Array) -> Array:
         """Counts of edges for the branches that make about `n_edges` of one length under `metric`."""
-        lengths = np.add.reduceat(self.mapped(metric.T).lengths, self.graph.breaks[:-1])
+        lengths = np.add.reduceat(self.mapped(metric.T).lengths + 1e-300, self.graph.breaks[:-1])
         return np.maximum(np.rint(n_edges * lengths / lengths.sum()), 1).astype(np.int64)
 
     def resampled(self, n_edges: int) -> "Skeleton":
