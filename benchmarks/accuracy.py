@@ -4,6 +4,7 @@
 
 FOLDER holds NAME.csv.gz files, each with a `truth` column, and an index.json that lists each one's
 `name` and `topology` ("closed" for a cycle). An entry's `peers` are printed beside ours.
+FOLDER/trees is alike, but each row has a `group`, and each entry the `edges` between groups, a `root` and `tips`.
 """
 
 import json
@@ -13,9 +14,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from peers import elpigraph_positions, has_elpigraph, has_princurve, princurve_fit
+from scipy.sparse.csgraph import shortest_path
+from scipy.stats import spearmanr
 
-from subcurve import PrincipalCurve, SubspaceCurve, datasets
+from subcurve import PrincipalCurve, SubspaceCurve, SubspaceTree, datasets, plot
 from subcurve.ranks import agreement
+
+EMBRYO_PLOT = Path(__file__).parent.parent / "docs" / "images" / "embryo.png"
 
 
 def pca_positions(X, closed):
@@ -42,7 +47,7 @@ def simulated():
                     shape, 600, n_noise=n_noise, noise_scale=scales, rotate=True, random_state=seed
                 )
                 scores = {
-                    name: agreement(fit(data.X, data.closed), data.position, data.closed)
+                    name: agreement(np.ravel(fit(data.X, data.closed)), data.position, data.closed)
                     for name, fit in methods.items()
                 }
                 records.append({"noise columns": n_noise, "shape": shape, **scores})
@@ -72,27 +77,67 @@ def honesty():
         print(f"{name}: 90% intervals cover {np.mean((offset >= 0) & (offset <= high - low)):.1%}")
 
 
-def real(folder):
+def entries_of(folder):
     """Every third table by name was set aside while the method was tuned."""
-    entries, records = json.loads((folder / "index.json").read_text()), {}
-    for number, entry in enumerate(sorted(entries, key=lambda entry: entry["name"])):
-        table = pd.read_csv(folder / f"{entry['name']}.csv.gz")
-        X, closed = (
-            table.drop(columns=["truth", "branch", "batch", "capture"], errors="ignore"),
-            entry["topology"] == "closed",
-        )
-        X, record = X.fillna(X.median()), {"rows": len(X), "columns": X.shape[1]}  # The peers had medians too.
+    entries = sorted(json.loads((folder / "index.json").read_text()), key=lambda entry: entry["name"])
+    for number, entry in enumerate(entries):
+        table = pd.read_csv(folder / f"{entry['name']}.csv.gz", dtype={"group": str})
+        yield ("set aside" if number % 3 == 1 else "tuned on", entry["name"]), entry, table
+
+
+def summarise(records):
+    table = pd.DataFrame(records).T.sort_index().astype(float)
+    for part in (table.round(2), table.groupby(level=0).mean().round(3), table.mean().round(3)):
+        print(part.to_string(), end="\n\n")
+
+
+def real(folder):
+    records = {}
+    for key, entry, table in entries_of(folder):
+        X = table.drop(columns=["truth", "branch", "batch", "capture"], errors="ignore")
+        X, closed = X.fillna(X.median()), entry["topology"] == "closed"  # The peers had medians too.
+        records[key] = {"rows": len(X), "columns": X.shape[1]} | entry.get("peers", {})
         for name, topology in {"told of loops": closed or "auto", "no settings": "auto"}.items():
-            models = [SubspaceCurve(closed=topology, random_state=seed) for seed in range(3)]
-            record[name] = np.mean([agreement(model.fit_transform(X), table["truth"], closed) for model in models])
-        records["set aside" if number % 3 == 1 else "tuned on", entry["name"]] = record | entry.get("peers", {})
-    table = pd.DataFrame(records).T.sort_index()
-    print(
-        table.round(2).to_string(),
-        table.groupby(level=0).mean().round(3).to_string(),
-        table.mean().round(3),
-        sep="\n\n",
-    )
+            orders = [SubspaceCurve(closed=topology, random_state=seed).fit_transform(X)[:, 0] for seed in range(3)]
+            records[key][name] = np.mean([agreement(order, table["truth"].to_numpy(), closed) for order in orders])
+    summarise(records)
+
+
+def real_trees(folder):
+    records = {}
+    for key, entry, X in entries_of(folder):
+        names, label = pd.Index(np.unique(entry["edges"])), X.pop("group")
+        links, groups = np.zeros((len(names), len(names))), names.get_indexer(label)
+        links[tuple(names.get_indexer(side) for side in zip(*entry["edges"], strict=True))] = 1
+        steps, root = shortest_path(links, directed=False), names.get_loc(entry["root"])
+        first, second = np.random.default_rng(0).integers(len(X), size=(2, 20_000))
+        models = [SubspaceTree(random_state=seed).fit(X).orient(X, start=groups == root) for seed in range(3)]
+        scores = [
+            {
+                "time": spearmanr(model.transform(X), steps[root, groups])[0],
+                "paths": spearmanr(
+                    model.path_distance(X.iloc[first], X.iloc[second]), steps[groups[first], groups[second]]
+                )[0],
+                "tips": model.n_tips_,
+                "tips off": abs(model.n_tips_ - entry["tips"]),
+            }
+            for model in models
+        ]
+        peers = {f"{peer} {score}": of[score] for peer, of in entry["peers"].items() for score in ("time", "paths")}
+        records[key] = pd.DataFrame(scores).mean().to_dict() | {"true tips": entry["tips"]} | peers
+        if entry["name"] == "guo_embryo":
+            draw_embryo(models[0], X, pd.Categorical(label, pd.unique(np.ravel(entry["edges"]))))
+    summarise(records)
+
+
+def draw_embryo(model, X, stage):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 3.6), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    plot.curve(model, X, label=stage, ax=left).get_legend().remove()
+    plot.dendrogram(model, X, label=stage, ax=right)
+    figure.savefig(EMBRYO_PLOT, dpi=100)
 
 
 if __name__ == "__main__":
@@ -100,3 +145,4 @@ if __name__ == "__main__":
     honesty()
     if len(sys.argv) > 1:
         real(Path(sys.argv[1]))
+        real_trees(Path(sys.argv[1]) / "trees")
