@@ -231,3 +231,29 @@ def thin_detail(estimator, rng):
     X, t = half_circle(rng, 600, 0.15)
     X = np.c_[X, half_circle(rng, 600, 0.15, rng.uniform(0, 2 * np.pi, 600))[0] / 20]
     return follows(estimator().fit(X), X, t)
+
+
+def turning_object(estimator, rng):
+    """Few rows round a loop with many harmonics, as in pictures of a toy."""
+    t, k = 2 * np.pi * np.arange(72) / 72, np.arange(1, 13)
+    X = np.cos(t[:, None, None] * k + rng.uniform(0, 7, (12, 40)).T) @ (np.where(k == 2, 1.5, 1) / k)
+    model = estimator(closed=True).fit(X := X + rng.normal(0, 0.01, X.shape))
+    return follows(model, X, t, closed=True) and model.project(X).outlier.mean() < 0.1
+
+
+def depth_profile(estimator, rng):
+    """Most rows lie on a small hook, and the others are strung out along a wide bend."""
+    u = rng.random(800)
+    shallow = np.exp(-u / 0.08)
+    X = np.c_[np.sin(5 * u**0.7), 4 * shallow, 3 * np.sin(7 * shallow) * shallow, u]
+    X += rng.normal(size=X.shape) * (0.005 + 0.1 * shallow[:, None])
+    return follows(estimator().fit(X), X, u)
+
+
+def rare_species_with_a_pattern(estimator, rng):
+    u, other = rng.random((2, 600))
+    common = np.exp(-(((u[:, None] - rng.random(30)) / 0.4) ** 2) + rng.normal(0, 0.8, (600, 30)) - 3)
+    rare = np.exp(-(((other[:, None] - np.linspace(0, 1, 3)) / 0.3) ** 2))
+    common *= rng.random(common.shape) < 0.55
+    X = np.c_[common / common.sum(axis=1, keepdims=True), 0.03 * rare]
+    return follows(estimator().fit(X), X, u, least=0.8)

@@ -35,6 +35,8 @@ IN_A_SUBSPACE = [
     shapes.bowl,
     shapes.clusters_on_a_gradient,
     shapes.thin_detail,
+    shapes.depth_profile,
+    shapes.rare_species_with_a_pattern,
 ]
 
 
@@ -47,6 +49,10 @@ def test_both_estimators_get_it_right(case, estimator):
 @pytest.mark.parametrize("case", IN_A_SUBSPACE)
 def test_the_default_gets_it_right(case):
     assert case(SubspaceCurve, np.random.default_rng(0))
+
+
+def test_round_noise_does_not_turn_members_into_clutter():
+    assert shapes.turning_object(SubspaceCurve, np.random.default_rng(4))
 
 
 def test_membership_is_the_chance_of_being_no_clutter():

@@ -5,6 +5,7 @@ Real tables are full of thin details. Following the wrong one ruins an order, wh
 
 import numpy as np
 
+from subcurve.blocks import scalings
 from subcurve.fitting.em import RESOLUTION
 from subcurve.procedures.steady import SteadyOrder
 from subcurve.procedures.study import Study
@@ -33,6 +34,8 @@ def displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder
         return False
     if search.leaves_only_noise(thin) and (is_tree or not settings.branching):
         return True
+    if _is_a_detail(thin, study, steady):
+        return False
     # Between groups or along limbs, a broken skeleton is one of many that would do as well.
     if not thin.is_unbroken and (groups.are_rivals or steady.is_tree or (is_tree and not settings.branching)):
         return False
@@ -42,7 +45,22 @@ def displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder
         return (settings.branching or not is_tree) and _foretells_times(thin, steady)
     if steady.is_tree or (is_tree and settings.branching):
         return thin.merit > steady.tree.merit - thin.error
-    return _outscores(thin, steady.curve) or (not is_tree and _agrees(thin, study, steady))
+    return _outscores(thin, steady.curve) or (
+        not is_tree and (_cuts_across(steady.curve, thin) or _agrees(thin, study, steady))
+    )
+
+
+def _is_a_detail(thin: Candidate, study: Study, steady: SteadyOrder) -> bool:
+    """Whether it explains less than leading axes that are no mere noise: those of shares, or those with a tree."""
+    matter = study.scaling == scalings.ABUNDANCE or (steady.is_tree and thin.clearness < 2 * constants.CLEAR)
+    return matter and thin.explained < steady.curve.explained
+
+
+def _cuts_across(stiff: Candidate, thin: Candidate) -> bool:
+    """Whether the stiff curve crosses empty space where a slender one need not. Then the table is no cloud."""
+    missed, ours = (candidate.fit.mixture.clutter_share for candidate in (stiff, thin))
+    is_slender = thin.is_clear and thin.slenderness > constants.SLENDER and ours < 1.5 * constants.BROKEN
+    return is_slender and not stiff.is_unbroken and stiff.flaws + missed > thin.flaws + ours + 2 * constants.BROKEN
 
 
 def _foretells_times(thin: Candidate, steady: SteadyOrder) -> bool:

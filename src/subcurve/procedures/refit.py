@@ -14,7 +14,7 @@ from subcurve.model import CurveModel
 from subcurve.procedures.finish import build_model, density_round
 from subcurve.procedures.study import Study
 from subcurve.result import Result, Verdict
-from subcurve.search import moves
+from subcurve.search import constants, moves
 from subcurve.search.axes import is_leading, own_axes, whitening
 from subcurve.search.branching import main_path
 from subcurve.search.score import Candidate
@@ -47,10 +47,13 @@ def refit(study: Study, settings: Settings, chosen: Candidate, verdict: Verdict)
     fit = moves.enrich_noise(fit, head)
     if fit.varying and settings.dfs is None:
         fit = _tightened(fit, head)
-    # Noise along a straight stretch is hard to measure, so take it to be round unless BIC objects.
+    # Noise along a straight stretch is hard to measure, so take it to be round unless BIC objects,
+    # or that fits only by calling more rows clutter.
     if not plain:
         round_fit = em.refine(replace(fit, roundness=1.0), head, settings.max_iter - 1)
-        fit = round_fit if _is_no_worse(round_fit, fit, head, head.n_dims * (head.n_dims + 1) / 2 - 1) else fit
+        keeps_rows = round_fit.mixture.clutter_share < fit.mixture.clutter_share + constants.BROKEN
+        if keeps_rows and _is_no_worse(round_fit, fit, head, head.n_dims * (head.n_dims + 1) / 2 - 1):
+            fit = round_fit
     if len(inside) > len(head):
         fit = em.refine(fit, inside, _WHOLE_SAMPLE_STEPS)
 

@@ -41,7 +41,8 @@ def coverage(fit: Fit, sample: Sample) -> float:
     gaps = np.diff(place)
     # A stretch is not empty if its rows, though sparse, are regular and within reach of each other's noise.
     noise = 2 * constants.CLEARANCE / (fit.skeleton.mapped(fit.mixture.metric.T).length + 1e-300)
-    sparse = np.minimum(_SPARSE_GAP * median_filter(gaps, _NEARBY_GAPS, mode="mirror"), noise)
+    # In one dimension, SciPy's filter is wrong for short inputs.
+    sparse = np.minimum(_SPARSE_GAP * median_filter(gaps[None], (1, _NEARBY_GAPS), mode="mirror")[0], noise)
     gaps = np.maximum(gaps - np.maximum(sparse, math.log(len(place)) / len(place)), 0)
     empty = float(gaps.sum() - (0 if fit.skeleton.closed else gaps.max() * 3 / 4))
     return max(1 - empty - missed_share(assignment.membership, sample), 0.1)
