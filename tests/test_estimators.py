@@ -1,5 +1,8 @@
 """The fitted estimators' methods, and their place in scikit-learn."""
 
+import os
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,10 +12,13 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import estimator_checks
 from support import CURVES, arc, order
 
 from subcurve import CurveDecomposition, KernelSubspace, PrincipalCurve, SubspaceCurve, SubspaceTree, datasets
+
+# Without this, scikit-learn 1.6 cannot import its checks beside array-api-compat, which anndata brings.
+with mock.patch.dict(os.environ, SCIPY_ARRAY_API="1"):
+    from sklearn.utils import estimator_checks
 
 ESTIMATORS = [PrincipalCurve(), SubspaceCurve(), SubspaceTree(), KernelSubspace(), CurveDecomposition()]
 each_curve = pytest.mark.parametrize("estimator", CURVES)
