@@ -1,5 +1,6 @@
 """Trends, shares of variance, the bootstrap and the comparison, against simulation and scikit-learn."""
 
+import inspect
 import warnings
 
 import dask.array as da
@@ -153,12 +154,17 @@ def test_a_lineage_is_refitted_to_its_own_rows():
         assert bootstrap(tree.lineage(lineage), data.X, n_resamples=2).order_stability > 0.97
 
 
+def only_from_pandas(*_):
+    """Filters are shared between threads, so we must set none. pandas 3 sets its own when a column is looked up."""
+    assert inspect.currentframe().f_back.f_globals["__name__"].startswith("pandas.")
+
+
 def test_threads_change_nothing_and_unsettled_refits_are_silent(bend, monkeypatch):
     table = bend[1]
     with pytest.warns(ConvergenceWarning):
         model = PrincipalCurve(df=12, closed=False, max_iter=1).fit(table)
     with warnings.catch_warnings(action="error"), monkeypatch.context() as patch:
-        patch.setattr(warnings, "simplefilter", None)
+        patch.setattr(warnings, "simplefilter", only_from_pandas)
         one, three = (bootstrap(model, table, n_resamples=5, n_jobs=n_jobs) for n_jobs in (1, 3))
     np.testing.assert_array_equal(one.deviations, three.deviations)
     assert one.refits.equals(three.refits)

@@ -183,7 +183,7 @@ def test_bad_files_get_a_clear_error(change, cause, tmp_path):
         ("metric", lambda old: encode(np.full(old["shape"], 1e308))),
         ("cv_results.df", lambda old: [10**400] * len(old)),
         ("mixture.noise", lambda old: encode(np.full(old["shape"], 2))),
-        ("factors.uniqueness", lambda old: encode(np.full(old["shape"], 1e-30))),
+        ("factors", lambda old: {"loadings": encode(np.eye(3, 2)), "uniqueness": encode(np.full(3, 1e-30))}),
         ("clock.times", lambda old: encode(np.ones(2))),
         ("clock.kind", lambda old: "moon"),
         ("effects.labels", lambda old: ["a", "a"]),

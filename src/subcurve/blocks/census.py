@@ -36,7 +36,7 @@ class Ranking:
             marks = (np.arange(size) + rng.random()) * (below[-1] / size)
             chosen, weights = np.unique(np.searchsorted(below, marks), return_counts=True)
         order = rng.permutation(len(chosen))
-        return Ranking(self.index[chosen[order]], weights[order] / weights.mean())
+        return Ranking(self.index[chosen[order]], weights[order] / (weights.mean() if len(weights) else 1))
 
     def among(self, wanted: Array) -> "Ranking":
         keep = wanted[self.index]
