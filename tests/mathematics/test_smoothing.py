@@ -39,9 +39,9 @@ def test_smoother_matches_scipy_spline_of_the_same_trace(df):
     y, w = np.sin(6 * x) + rng.normal(0, 0.2, 60), rng.uniform(0.5, 2, 60)
 
     def trace(log_penalty):
-        return np.trace(make_smoothing_spline(x, np.eye(60), w, np.exp(log_penalty))(x))
+        return sum(make_smoothing_spline(x, unit, w, np.exp(log_penalty))(x) @ unit for unit in np.eye(60))
 
-    expected = make_smoothing_spline(x, y, w, np.exp(brentq(lambda level: trace(level) - df, -15, 2)))
+    expected = make_smoothing_spline(x, y, w, np.exp(brentq(lambda level: trace(level) - df, -15, 2, xtol=1e-4)))
     graph = chain(256, False)
     ours = smooth(graph, share_rows(graph, on_chain(graph, x), w, y[:, None]), df)
     np.testing.assert_allclose(ours[:, 0], expected(np.linspace(0, 1, 256)), atol=3e-3)
