@@ -162,3 +162,10 @@ def test_errors_name_their_cause(fitted, placed, cause):
     X, _ = half_circle(np.random.default_rng(0))
     with pytest.raises(ValueError, match=cause):
         SubspaceCurve().fit(X, **fitted).transform(X, **placed)
+
+
+@pytest.mark.parametrize("errors", [None, 0.01])
+def test_covariates_that_explain_everything_are_refused(errors):
+    c = np.random.default_rng(0).normal(size=100)
+    with pytest.raises(ValueError, match="nothing left to follow"):
+        SubspaceCurve().fit(np.c_[c, 2 * c], covariates=c, errors=errors)

@@ -72,7 +72,7 @@ def open_with(sample: Sample, settings: Settings, df: float, n_steps: int = 1) -
 
 
 def judge_opening(sample: Sample, opening: Opening, n_fitted: int = 0) -> Candidate:
-    fit = starts.at_places(sample, opening.place, opening.df, opening.closed, 1.0)
+    fit = starts.at_places(sample, opening.place, opening.df, opening.closed, 0.0)
     return _judged(em.refine(fit, sample, moves.RUNG_STEPS), sample, n_fitted)
 
 

@@ -53,8 +53,7 @@ def prepare(inputs: Inputs, settings: Settings) -> Study:
         scores = scores - design @ (shifts @ span)
         more = regress(design, scores, shares)
         scores, effects = scores - design @ more, replace(effects, shifts=shifts + more @ span.T)
-    if not scores.any():
-        raise ValueError("The batches and covariates explain all of X, so there is nothing left to follow. Give fewer.")
+        _check_left_over(scores, scaled.row_squares())
     fold = assign_folds(np.arange(len(scores)) if inputs.groups is None else inputs.groups[index])
     given = None if inputs.given is None else _given_order(inputs.given, index, scores)
     pins = {end: scaler.apply(pin).times(span)[0] for end, pin in inputs.pins.items()}
@@ -84,7 +83,9 @@ def _completed(rows: Array, errors: Array, design: Array, shares: Array) -> tupl
     for _ in range(8 if design.shape[1] else 0):  # Least squares on the cells that were seen, by EM.
         shifts += regress(design, (rows - design @ shifts) * seen, shares)
     offsets = design @ shifts
-    rows = (rows - offsets) * seen
+    before, rows = squared_norms(rows), (rows - offsets) * seen
+    if design.shape[1]:
+        _check_left_over(rows, before)
     factors, mean = fit_factors(rows, errors, shares)
     rows = (rows - mean) * seen
     # Doubt matters in the widest factors, and in columns that have much of their own.
@@ -96,6 +97,11 @@ def _completed(rows: Array, errors: Array, design: Array, shares: Array) -> tupl
     doubt += (1 - own / (own + errors)) @ np.square(own / (own + squared_norms(loadings)))
     reliability = 1 / (1 + doubt / max(np.quantile(doubt, 0.2), _LEAST_DOUBT))
     return Centred(rows + mean + offsets), factors, reliability, shifts
+
+
+def _check_left_over(residuals: Array, squares_before: Array) -> None:
+    if residuals.var(axis=0).sum() <= 1e-12 * squares_before.mean():
+        raise ValueError("The batches and covariates explain all of X, so there is nothing left to follow. Give fewer.")
 
 
 def _read(block: Any, scaler: Scaler, factors: Factors | None) -> Centred:

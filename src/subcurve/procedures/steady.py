@@ -171,10 +171,14 @@ class SteadyOrder:
         space = subspace_for(starts.stiff_curve(sample, False), "stiff", sample, axes, 0, False)
         # Gaps are what a thick tree is made of: cell types, with little between them. So it is chosen by merit alone.
         merit, n_tips = lambda tree: tree.thinness - tree.price, self.settings.n_tips
-        return max(
+        tree = max(
             (grow(space, axes, sample.weights, _TREE_CENTRES, n_tips, 1.0, rng, merit) for _ in range(_TREE_STARTS)),
             key=merit,
         )
+        if self.whole.inputs.groups is None:
+            return tree
+        # AIC takes the rows to be independent, and those of one group are not.
+        return judge(subspace_for(tree.fit, "stiff", sample, axes, 0, True), tree.fit)
 
     def _fit_tree(self, verdict: Verdict) -> Result:
         study, sample, fit = self.study, self.sample, self.tree.fit

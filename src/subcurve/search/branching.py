@@ -11,9 +11,9 @@ from scipy.spatial.distance import cdist
 from subcurve.arrays import Array
 from subcurve.fitting import em
 from subcurve.fitting.em import Fit
-from subcurve.search import moves
+from subcurve.search import constants, moves
 from subcurve.search.score import Candidate, Subspace, judge
-from subcurve.search.starts import whitening_view
+from subcurve.search.starts import crowding, whitening_view
 from subcurve.skeleton.routes import centres_of, longest_path, spanning_edges
 from subcurve.skeleton.skeleton import Skeleton, tree
 
@@ -44,8 +44,12 @@ def sprout(curve: Candidate, n_tips: int | None, rng: np.random.Generator) -> Fi
     first = tree_in(view=view, n_centres=_CENTRES)
     # A second try, with centres to spare, in the coordinates where the noise is round.
     second = tree_in(view=mixture.metric.T, n_centres=max(_CENTRES, round(1.5 * curve.fit.df), round(3 * first.fit.df)))
-    fit = moves.best([first, second]).fit
-    return fit if fit.skeleton.graph.n_tips > 2 else None
+    best = moves.best([first, second])
+    if best.fit.mixture.clutter_share > constants.BROKEN and best.has_flat_clutter:
+        # A limb through clutter costs next to nothing, so one that keeps to the crowded rows need only do as well.
+        clean = tree_in(view=view, n_centres=_CENTRES, weights=sample.weights * ((crowding(sample) > 0.25) + 1e-9))
+        best = clean if clean.score > best.score - best.error else best
+    return best.fit if best.n_tips > 2 else None
 
 
 def grow(

@@ -79,9 +79,9 @@ class Search(Screen):
         if settings.closed is None and not self.sample.pins:
             chosen, loops = moves.closed_if_fitting(chosen, settings.dfs)
             trials += loops
-        if self.sample.pins or settings.init != "auto":  # The user has said which way the curve runs.
+        if settings.init != "auto":  # The user has said which way the curve runs.
             return Finalist(chosen, trials)
-        for move in (moves.straight_on, moves.rejoined):
+        for move in (moves.straight_on,) if self.sample.pins else (moves.straight_on, moves.rejoined):
             if straighter := move(chosen):
                 n_before, other = len(trials), loosened(straighter)
                 is_as_likely = max(trial.merit for trial in trials[n_before:]) > chosen.merit - 2 * chosen.error
@@ -90,7 +90,7 @@ class Search(Screen):
         left_over = max(chosen.flaws, 2 * chosen.fit.mixture.clutter_share) > constants.FREE_FLAWS
         if (
             (settings.branching or left_over)
-            and not settings.closed
+            and not (settings.closed or self.sample.pins)
             and (rough := sprout(chosen, settings.n_tips, self.rng))
         ):
             tree = loosened(rough)

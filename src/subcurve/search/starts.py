@@ -66,13 +66,18 @@ def tour_starts(
     white = whitening_view(sample)
     yield along_tour(sample, white, df, closed, roundness, rng)
     yield along_tour(sample, view, df, closed, roundness, rng)
-    density = _density(white.T @ sample.columns, sample.shares)
-    usual = weighted_quantiles(density, sample.weights, (0.75,))[0]
-    if (crowded := density > 0.45 * usual).mean() < 0.95 and crowded.sum() > 3:
+    density = crowding(sample)
+    if (crowded := density > 0.45).mean() < 0.95 and crowded.sum() > 3:
         yield along_tour(sample.subset(crowded), white, df, closed, roundness, rng, 1 - crowded.mean())
-    if np.mean(density < 0.1 * usual) > 0.04:
-        evened = replace(sample, weights=sample.weights / np.maximum(density, 0.02 * usual))
+    if np.mean(density < 0.1) > 0.04:
+        evened = replace(sample, weights=sample.weights / np.maximum(density, 0.02))
         yield along_tour(evened, view, df / 2, closed, roundness, rng, 0.5 / sample.size)
+
+
+def crowding(sample: Sample) -> Array:
+    """The density at each row, as a multiple of its upper quartile."""
+    density = _density(whitening_view(sample).T @ sample.columns, sample.shares)
+    return density / weighted_quantiles(density, sample.weights, (0.75,))[0]
 
 
 def along_tour(
