@@ -257,3 +257,10 @@ def rare_species_with_a_pattern(estimator, rng):
     common *= rng.random(common.shape) < 0.55
     X = np.c_[common / common.sum(axis=1, keepdims=True), 0.03 * rare]
     return follows(estimator().fit(X), X, u, least=0.8)
+
+
+def spiral_with_gaps(estimator, rng):
+    u = rng.random(600)
+    u = u[(4 * u) % 1 > 0.15]
+    X = noisy(np.c_[np.cos(8 * u) * (1 - u / 2), 0.4 * np.sin(8 * u) * (1 - u / 2), 0.1 * u], 0.004, rng)
+    return follows(estimator().fit(X), X, u)

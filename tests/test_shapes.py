@@ -36,6 +36,7 @@ IN_A_SUBSPACE = [
     shapes.clusters_on_a_gradient,
     shapes.thin_detail,
     shapes.depth_profile,
+    shapes.spiral_with_gaps,
     shapes.rare_species_with_a_pattern,
 ]
 
