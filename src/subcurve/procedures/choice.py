@@ -11,7 +11,7 @@ from subcurve.procedures.steady import SteadyOrder
 from subcurve.procedures.study import Study
 from subcurve.ranks import agreement
 from subcurve.search import constants, moves
-from subcurve.search.axes import whitening
+from subcurve.search.axes import is_leading, whitening
 from subcurve.search.baseline import marginal_densities
 from subcurve.search.groups import Groups
 from subcurve.search.score import Candidate
@@ -53,7 +53,7 @@ def displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder
 def _is_a_detail(thin: Candidate, study: Study, steady: SteadyOrder) -> bool:
     """Whether it explains less than leading axes that are no mere noise: those of shares, or those with a tree."""
     matter = study.scaling == scalings.ABUNDANCE or (steady.is_tree and thin.clearness < 2 * constants.CLEAR)
-    return matter and thin.explained < steady.curve.explained
+    return matter and not is_leading(thin.subspace.projection) and thin.explained < steady.curve.explained
 
 
 def _cuts_across(stiff: Candidate, thin: Candidate) -> bool:
@@ -72,6 +72,8 @@ def _outscores(thin: Candidate, stiff: Candidate) -> bool:
     """The more there is to the leading axes, the clearer a skeleton must be to overrule them. Noise sets no bar."""
     is_noise = stiff.thinness < constants.CLEAR / 2
     bar = constants.CLEAR * (thin.n_tips > 2) if is_noise else min(1.5 * stiff.thinness, 2 * constants.CLEAR)
+    if stiff.gain < -constants.CLEAR:  # They are far from normal, but only as independent axes, such as skewed ones.
+        bar = min(bar, constants.CLEAR)
     is_clear = thin.clearness > bar and (is_noise or thin.is_unbroken)
     return is_clear and thin.score > stiff.strength * (1 - stiff.fit.mixture.clutter_share)
 

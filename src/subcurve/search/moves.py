@@ -198,7 +198,9 @@ def _if_supported(richer: Fit, fit: Fit, sample: Sample) -> Fit:
 def has_gap(candidate: Candidate) -> bool:
     fit, sample = candidate.fit, candidate.subspace.inside
     members = em.expect(fit.mixture, sample).membership > 0.5
-    return candidate.n_tips <= 2 and widest_gap(fit.place(sample.points[members]), fit.skeleton.closed) is not None
+    gap = widest_gap(fit.place(sample.points[members]), fit.skeleton.closed) if candidate.n_tips <= 2 else None
+    # Noise would fill a narrow one, so that is only a corner of the skeleton, which rows skip.
+    return gap is not None and (gap[1] - gap[0]) * candidate.slenderness * candidate.n_across > constants.CLEARANCE
 
 
 def widest_gap(place: Array, closed: bool) -> tuple[float, float] | None:

@@ -1,8 +1,9 @@
 """Screen many subspaces, and improve the best few."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,9 @@ class Finalist(NamedTuple):
 class Search(Screen):
     def best(self) -> Candidate:
         """Of the skeletons that are there, the one that is worth most. If none is, the one that scores best."""
-        chosen = distinct([finalist.chosen for finalist in self.finalists], self.rows)
+        # A broken one pays its price twice here, since it may owe its lead to a jump along a further direction.
+        finalists = [finalist.chosen for finalist in self.finalists]
+        chosen = distinct(finalists, self.rows, lambda c: c.score - c.price * (not c.is_unbroken))
         return max(chosen, key=lambda candidate: (candidate.worth * candidate.shows_bend, candidate.score))
 
     @cached_property
@@ -100,8 +103,10 @@ class Search(Screen):
         return Finalist(chosen, trials)
 
 
-def distinct(candidates: Sequence[Candidate], sample: Sample) -> list[Candidate]:
-    """Best score first, without those that hold a better candidate's subspace.
+def distinct(
+    candidates: Sequence[Candidate], sample: Sample, key: Callable[[Candidate], float] = attrgetter("score")
+) -> list[Candidate]:
+    """Best first, without those that hold a better candidate's subspace.
 
     A curve can zigzag through a loud extra direction, and so seem to explain more.
     """
@@ -112,7 +117,7 @@ def distinct(candidates: Sequence[Candidate], sample: Sample) -> list[Candidate]
         return inner.shape[1] <= outer.shape[1] and subspace_angles(root @ outer, root @ inner).max() < limit
 
     kept: list[Candidate] = []
-    for candidate in sorted(candidates, key=lambda candidate: -candidate.score):
+    for candidate in sorted(candidates, key=lambda candidate: -key(candidate)):
         if not any(holds(candidate.subspace.projection, better.subspace.projection) for better in kept):
             kept.append(candidate)
     return kept
