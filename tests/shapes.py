@@ -264,3 +264,25 @@ def spiral_with_gaps(estimator, rng):
     u = u[(4 * u) % 1 > 0.15]
     X = noisy(np.c_[np.cos(8 * u) * (1 - u / 2), 0.4 * np.sin(8 * u) * (1 - u / 2), 0.1 * u], 0.004, rng)
     return follows(estimator().fit(X), X, u)
+
+
+def _ellipse_beside(others, estimator, rng):
+    t = rng.uniform(0, 2 * np.pi, 600)
+    ellipse = np.c_[np.cos(t), 0.5 * np.sin(t)] + rng.normal(0, 0.06, (600, 2))
+    X = np.c_[ellipse, others * np.exp(rng.uniform(-2.3, 1.6, 6))] @ rotation(8)
+    return follows(estimator().fit(X), X, t, closed=True)
+
+
+def ellipse_beside_skewed_columns(estimator, rng):
+    return _ellipse_beside(rng.lognormal(size=(600, 6)), estimator, rng)
+
+
+def ellipse_beside_two_batches(estimator, rng):
+    others = 0.03 * rng.normal(size=(600, 6)) + np.eye(6)[0] * rng.integers(2, size=(600, 1))
+    return _ellipse_beside(others, estimator, rng)
+
+
+def slit_narrower_than_the_noise(estimator, rng):
+    X, t = half_circle(rng, sd=0.08, t=rng.uniform(0, 2 * np.pi, 800))
+    kept = np.abs(np.arctan2(X[:, 1], X[:, 0])) > 0.06
+    return follows(estimator().fit(X[kept]), X, t, closed=True)

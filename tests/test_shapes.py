@@ -52,8 +52,18 @@ def test_the_default_gets_it_right(case):
     assert case(SubspaceCurve, np.random.default_rng(0))
 
 
-def test_round_noise_does_not_turn_members_into_clutter():
-    assert shapes.turning_object(SubspaceCurve, np.random.default_rng(4))
+@pytest.mark.parametrize(
+    ("case", "seed"),
+    [
+        (shapes.turning_object, 4),
+        (shapes.ellipse_beside_skewed_columns, 2),
+        (shapes.ellipse_beside_two_batches, 0),
+        (shapes.slit_narrower_than_the_noise, 10),
+    ],
+)
+def test_close_calls(case, seed):
+    """On each of these draws, a wrong candidate scores about as well as the right one."""
+    assert case(SubspaceCurve, np.random.default_rng(seed))
 
 
 def test_membership_is_the_chance_of_being_no_clutter():
