@@ -85,7 +85,7 @@ def _is_a_tube(thin: Candidate, stiff: Candidate) -> bool:
     matrix = whitening(residuals, inside.weights)[0][:, : stiff.n_across]
     densities = marginal_densities((residuals - inside.shares @ residuals) @ matrix, inside.shares, RESOLUTION)
     is_flat = inside.shares @ np.square(np.square(residuals @ matrix)) < 2.2
-    hollowness = float(is_flat @ (densities @ inside.shares + np.log(2 * np.pi * np.e) / 2))
+    hollowness = float(is_flat @ (densities @ inside.shares + (1 + np.log(2 * np.pi)) / 2))
     return hollowness > constants.DIRECTION_PRICE and thin.thinness < stiff.thinness + hollowness + constants.CLEAR / 2
 
 
