@@ -34,6 +34,11 @@ def mean_and_covariance(points: Array, weights: Array) -> tuple[Array, Array]:
     return mean, centred.T @ centred
 
 
+def rounder(covariance: Array, roundness: float) -> Array:
+    """With this share of it spread evenly over all directions."""
+    return (1 - roundness) * covariance + roundness * np.trace(covariance) / len(covariance) * np.eye(len(covariance))
+
+
 def whitener(covariance: Array) -> Array:
     """The lower-triangular L with L @ covariance @ L.T = I."""
     # LAPACK directly: NumPy's checks cost more than the work on matrices this small.

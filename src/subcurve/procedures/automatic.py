@@ -3,8 +3,9 @@
 from subcurve.procedures.alignment import aligned
 from subcurve.procedures.choice import displaces
 from subcurve.procedures.finish import insists_on_curve, wants_line
+from subcurve.procedures.line import straight_line
 from subcurve.procedures.refit import refit
-from subcurve.procedures.steady import SteadyOrder, straight_line
+from subcurve.procedures.steady import SteadyOrder
 from subcurve.procedures.study import Study
 from subcurve.procedures.timing import with_usable_times
 from subcurve.procedures.verdict import verdict_on

@@ -3,16 +3,13 @@
 Real tables are full of thin details. Following the wrong one ruins an order, where averaging costs little.
 """
 
-import numpy as np
 
 from subcurve.blocks import scalings
-from subcurve.fitting.em import RESOLUTION
 from subcurve.procedures.steady import SteadyOrder
 from subcurve.procedures.study import Study
 from subcurve.ranks import agreement
 from subcurve.search import constants, moves
-from subcurve.search.axes import is_leading, whitening
-from subcurve.search.baseline import marginal_densities
+from subcurve.search.axes import is_leading
 from subcurve.search.groups import Groups
 from subcurve.search.score import Candidate
 from subcurve.search.search import Search
@@ -23,21 +20,11 @@ def displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder
     settings, is_tree = steady.settings, thin.n_tips > 2
     if settings.n_tips not in (None, thin.n_tips):
         return False
-    if (
-        thin.clearness < 2 * constants.CLEAR
-        and not is_tree
-        and _is_a_tube(thin, steady.curve)
-        and _agrees(thin, study, steady)
-    ):
-        return False
     if groups.are_rivals and moves.has_gap(thin):  # It only leads from one group to the next.
         return False
     if search.leaves_only_noise(thin) and (is_tree or not settings.branching):
         return True
     if _is_a_detail(thin, study, steady):
-        return False
-    # Between groups or along limbs, a broken skeleton is one of many that would do as well.
-    if not thin.is_unbroken and (groups.are_rivals or steady.is_tree or (is_tree and not settings.branching)):
         return False
     if steady.is_tree and not is_tree and thin.slenderness < constants.SLENDER:
         return False  # Small limbs hardly show in a few directions, so only a slender curve rules them out.
@@ -52,15 +39,18 @@ def displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder
 
 def _is_a_detail(thin: Candidate, study: Study, steady: SteadyOrder) -> bool:
     """Whether it explains less than leading axes that are no mere noise: those of shares, or those with a tree."""
-    matter = study.scaling == scalings.ABUNDANCE or (steady.is_tree and thin.clearness < 2 * constants.CLEAR)
+    holds_tree = steady.settings.branching and steady.tree.thinness > constants.CLEAR
+    matter = study.scaling == scalings.ABUNDANCE or (holds_tree and thin.clearness < 2 * constants.CLEAR)
     return matter and not is_leading(thin.subspace.projection) and thin.explained < steady.curve.explained
 
 
 def _cuts_across(stiff: Candidate, thin: Candidate) -> bool:
     """Whether the stiff curve crosses empty space where a slender one need not. Then the table is no cloud."""
     missed, ours = (candidate.fit.mixture.clutter_share for candidate in (stiff, thin))
-    is_slender = thin.is_clear and thin.slenderness > constants.SLENDER and ours < 1.5 * constants.BROKEN
-    return is_slender and not stiff.is_unbroken and stiff.flaws + missed > thin.flaws + ours + 2 * constants.BROKEN
+    # Its flaws lower its clearness, and a very slender curve has flaws wherever its rows are sparse.
+    is_slender = thin.clearness * thin.slenderness > 2 * constants.CLEAR * constants.SLENDER
+    misses_less = ours < 1.5 * constants.BROKEN and stiff.flaws + missed > thin.flaws + ours + 2 * constants.BROKEN
+    return is_slender and misses_less and not stiff.is_unbroken
 
 
 def _foretells_times(thin: Candidate, steady: SteadyOrder) -> bool:
@@ -72,21 +62,11 @@ def _outscores(thin: Candidate, stiff: Candidate) -> bool:
     """The more there is to the leading axes, the clearer a skeleton must be to overrule them. Noise sets no bar."""
     is_noise = stiff.thinness < constants.CLEAR / 2
     bar = constants.CLEAR * (thin.n_tips > 2) if is_noise else min(1.5 * stiff.thinness, 2 * constants.CLEAR)
-    if stiff.gain < -constants.CLEAR:  # They are far from normal, but only as independent axes, such as skewed ones.
+    # No higher for a curve in those very axes, or if they are far from normal only one by one, as skewed ones are.
+    if (is_leading(thin.subspace.projection) and thin.n_tips <= 2) or stiff.gain < -constants.CLEAR:
         bar = min(bar, constants.CLEAR)
     is_clear = thin.clearness > bar and (is_noise or thin.is_unbroken)
     return is_clear and thin.score > stiff.strength * (1 - stiff.fit.mixture.clutter_share)
-
-
-def _is_a_tube(thin: Candidate, stiff: Candidate) -> bool:
-    """Whether it only zigzags between the walls of a hollow tube: the stiff curve does as well, given such noise."""
-    inside = stiff.subspace.inside
-    residuals = inside.points - stiff.fit.skeleton.point(stiff.fit.locate(inside.points))
-    matrix = whitening(residuals, inside.weights)[0][:, : stiff.n_across]
-    densities = marginal_densities((residuals - inside.shares @ residuals) @ matrix, inside.shares, RESOLUTION)
-    is_flat = inside.shares @ np.square(np.square(residuals @ matrix)) < 2.2
-    hollowness = float(is_flat @ (densities @ inside.shares + (1 + np.log(2 * np.pi)) / 2))
-    return hollowness > constants.DIRECTION_PRICE and thin.thinness < stiff.thinness + hollowness + constants.CLEAR / 2
 
 
 def _agrees(thin: Candidate, study: Study, steady: SteadyOrder) -> bool:

@@ -9,7 +9,7 @@ from subcurve.classic import hastie_stuetzle, kernel_criterion
 from subcurve.fitting.sample import Sample
 from subcurve.procedures.finish import check_feasible, insists_on_curve, wants_line
 from subcurve.procedures.fixed_df import Opening, fit_principal, judge_opening, open_with
-from subcurve.procedures.steady import straight_line
+from subcurve.procedures.line import straight_line
 from subcurve.procedures.study import Study
 from subcurve.procedures.verdict import Record, as_columns, shape_of
 from subcurve.result import LinearMap, Result, SubspaceResult, Verdict

@@ -13,7 +13,7 @@ from subcurve.classic.hastie_stuetzle import PrincipalFit
 from subcurve.fitting import em
 from subcurve.fitting.sample import Sample
 from subcurve.procedures.finish import build_model, density_round, wants_line
-from subcurve.procedures.steady import straight_line
+from subcurve.procedures.line import straight_line
 from subcurve.procedures.study import Study
 from subcurve.procedures.verdict import as_columns, records, shape_of
 from subcurve.result import Result, Verdict

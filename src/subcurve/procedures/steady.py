@@ -1,36 +1,35 @@
 """The fit for a table with no thin skeleton: a stiff curve, or a line, through the average of simple orders."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 
-from subcurve.arrays import Array, mean_and_covariance, whitener
+from subcurve.arrays import Array, mean_and_covariance, rounder, whitener
 from subcurve.blocks import scalings
-from subcurve.blocks.scaler import Centred, Scaler
 from subcurve.fitting import em
 from subcurve.fitting.sample import Sample
-from subcurve.fitting.subspace import lift
 from subcurve.procedures.finish import build_model, density_round
-from subcurve.procedures.preparation import prepare
+from subcurve.procedures.line import straight_line
 from subcurve.procedures.study import Study
+from subcurve.procedures.views import past_loud_column, views_of
 from subcurve.result import Result, Verdict
 from subcurve.search import consensus, constants, moves, starts
-from subcurve.search.axes import MAX_CURVE_DIMS, leading_axes, principal_axes, supported_dims
-from subcurve.search.branching import grow
-from subcurve.search.guidance import Guide, find_guide, place_from, time_agreement
+from subcurve.search.axes import MAX_CURVE_DIMS, supported_dims
+from subcurve.search.guidance import Guide, bent_guess, find_guide, place_from, time_agreement
 from subcurve.search.score import Candidate, judge, subspace_for
 from subcurve.search.screening import SEARCH_ROWS
+from subcurve.search.thick_tree import average_tree
 from subcurve.settings import Settings
-from subcurve.skeleton.skeleton import through
-from subcurve.skeleton.smoothing import LINE_DF, on_chain
+from subcurve.skeleton.graph import Graph, chain
+from subcurve.skeleton.skeleton import Location, Skeleton
+from subcurve.skeleton.smoothing import on_chain, share_rows, smooth
 
 _DF = 6.0
+_DF_PER_TIP = 3.5
 _EDGES = 48
-_TREE_CENTRES = 16
-_TREE_STARTS = 4
-_ROUNDNESS = 0.3
+_ROUNDNESS = 0.1
 
 
 @dataclass(frozen=True)
@@ -46,10 +45,7 @@ class SteadyOrder:
     def study(self) -> Study:
         """Every row of the body is typical here: the rare ones may be the end of the gradient."""
         study = self.whole.keeping(self.body)
-        study = study.among(np.ones(len(study.sample), bool))
-        if self.whole.inputs.standardize is None and study.scaling == scalings.NONE and _follows_one_column(study):
-            study = prepare(replace(self.whole.inputs, standardize=True), self.settings)
-        return study
+        return past_loud_column(study.among(np.ones(len(study.sample), bool)), self.settings)
 
     @cached_property
     def sample(self) -> Sample:
@@ -79,18 +75,24 @@ class SteadyOrder:
         if self.guide is None or (closed and sample.period is None):
             return self._unguided
         # Each order counts by how well it foretells the times.
-        guided = place_from(self.study.sample.head(SEARCH_ROWS).points @ self.guide.directions, closed)
+        guided, agreement = self._guided
         unguided = time_agreement(self._unguided, sample.time, closed, sample.period)
-        odds = ((1.001 - self.guide.agreement**2) / (1.001 - unguided**2)) ** min(
-            constants.VOTE_POWER, self.guide.n_timed / 10
-        )
+        odds = ((1.001 - agreement**2) / (1.001 - unguided**2)) ** min(constants.VOTE_POWER, self.guide.n_timed / 10)
         return consensus.average([guided, self._unguided], sample.weights, closed, np.array([1, odds]))
 
     @property
     def time_agreement(self) -> float:
         """How well this order would agree with times that it had not seen."""
         unguided = time_agreement(self._unguided, self.sample.time, self.closed, self.sample.period)
-        return max(unguided, 0.0 if self.guide is None else self.guide.agreement)
+        return max(unguided, 0.0 if self.guide is None else self._guided[1])
+
+    @cached_property
+    def _guided(self) -> tuple[Array, float]:
+        """The straight or the bent guess at the times, whichever agrees better with those left out; and how well."""
+        assert self.guide is not None
+        sample = self.study.sample
+        straight = place_from(sample.head(SEARCH_ROWS).points @ self.guide.directions, sample.period is not None)
+        return max((straight, self.guide.agreement), bent_guess(sample.rounded(), SEARCH_ROWS), key=itemgetter(1))
 
     @cached_property
     def _unguided(self) -> Array:
@@ -99,8 +101,8 @@ class SteadyOrder:
             return starts.named_places(sample, init, closed, self.settings.rng())
         if sample.pins:
             return starts.plain_places(sample, closed)
-        views = [sample, *map(self._in_axes, self._other_scalings())]
-        return consensus.across_scalings([view for view in views if view.n_dims > 1], closed)
+        thinness = max(trial.thinness for trial in self.trials if trial.n_tips <= 2)
+        return consensus.across_scalings(views_of(self.study, sample, self.settings), closed, thinness)
 
     @cached_property
     def trials(self) -> list[Candidate]:
@@ -161,42 +163,32 @@ class SteadyOrder:
         return (
             bool(self.settings.n_tips)
             or self.tree.strength > 0
-            or self.tree.thinness > constants.DIRECTION_PRICE * (self.sample.n_dims - 1)
+            or self.tree.thinness > constants.DIRECTION_PRICE / 2 * self.tree.n_across
         )
 
     @cached_property
     def tree(self) -> Candidate:
-        """A stiff tree with round noise, through a few centres in the leading axes."""
-        sample, rng, axes = replace(self.sample, validation=None), self.settings.rng(), np.eye(self.sample.n_dims)
-        space = subspace_for(starts.stiff_curve(sample, False), "stiff", sample, axes, 0, False)
-        # Gaps are what a thick tree is made of: cell types, with little between them. So it is chosen by merit alone.
-        merit, n_tips = lambda tree: tree.thinness - tree.price, self.settings.n_tips
-        tree = max(
-            (grow(space, axes, sample.weights, _TREE_CENTRES, n_tips, 1.0, rng, merit) for _ in range(_TREE_STARTS)),
-            key=merit,
-        )
-        if self.whole.inputs.groups is None:
-            return tree
+        """The average tree in the leading axes, judged as any other."""
+        sample, axes = replace(self.sample, validation=None), np.eye(self.sample.n_dims)
+        skeleton, noise, df = self._tree
+        fit = em.refine(em.around(skeleton, noise, sample, df, 1.0), sample, moves.RUNG_STEPS, move=False)
         # AIC takes the rows to be independent, and those of one group are not.
-        return judge(subspace_for(tree.fit, "stiff", sample, axes, 0, True), tree.fit)
+        return judge(subspace_for(fit, "stiff", sample, axes, 0, self.whole.inputs.groups is not None), fit)
 
-    def _fit_tree(self, verdict: Verdict) -> Result:
-        study, sample, fit = self.study, self.sample, self.tree.fit
-        self.settings.report("fitting")
-        fit = em.refine(em.with_df(fit, fit.df, em.count_fine_edges(fit.df)), sample, moves.RUNG_STEPS)
-        mixture = density_round(fit.skeleton, fit.mixture.noise, sample, fit.df, has_clutter=False, varying=True)
-        projection = study.axes[:, : sample.n_dims]
-        model = build_model(
-            study, self.settings, projection, projection.T, fit.skeleton, np.eye(sample.n_dims), mixture
-        )
-        return Result(model, fit.df, 1, True, verdict, scaling=study.scaling)
+    @cached_property
+    def _tree(self) -> tuple[Skeleton, Array, float]:
+        """The skeleton, its noise and its df."""
+        sample, n_tips = self.sample, self.settings.n_tips
+        graph, where = average_tree(sample, n_tips, max(_EDGES, 8 * (n_tips or 0)), self.settings.rng())
+        df = max(min(_DF_PER_TIP * graph.n_tips, sample.size / 3), graph.n_tips + 1)
+        return *_through_places(sample, graph, where, df, _ROUNDNESS), df
 
     def fit(self, verdict: Verdict, curved: bool) -> Result:
-        if self.is_tree and (curved or self.settings.n_tips):
-            return self._fit_tree(verdict)
         study, settings = self.study, self.settings
-        sample = study.typical_sample(SEARCH_ROWS).mapped(self.projection).rounded()
         settings.report("fitting")
+        if self.is_tree and (curved or settings.n_tips):
+            return self._result(verdict, self.sample, study.axes[:, : self.sample.n_dims], *self._tree)
+        sample = study.typical_sample(SEARCH_ROWS).mapped(self.projection).rounded()
         if not curved:
             direction = (
                 None
@@ -207,17 +199,18 @@ class SteadyOrder:
             )
             return straight_line(study, settings, verdict, None if direction is None else self.projection @ direction)
         df = min(settings.dfs or [max(min(_DF, sample.size / 3), 3.0)], key=lambda df: abs(np.log(df / _DF)))
-        curve = em.smoothed(sample, self.place, df, self.closed, max(_EDGES, em.count_edges(df)))
-        residuals = sample.points - curve.point(on_chain(curve.graph, self.place))
-        noise = mean_and_covariance(residuals, sample.weights)[1] + 1e-6 * sample.spread
-        roundness = (
-            1.0 if self.plain else _ROUNDNESS if self.guide is None else min(sample.n_dims / sample.size, _ROUNDNESS)
-        )
-        noise = (1 - roundness) * noise + roundness * np.trace(noise) / len(noise) * np.eye(len(noise))
-        projection = study.axes @ self.projection
-        mixture = density_round(curve, noise, sample, df, has_clutter=False)
-        model = build_model(study, settings, projection, projection.T, curve, whitener(noise), mixture)
-        return Result(model, df, 1, True, verdict, scaling=study.scaling)
+        graph = chain(max(_EDGES, em.count_edges(df)) + (not self.closed), self.closed)
+        # The direction that foretells the times may be very quiet, and round noise would drown it.
+        roundness = 1.0 if self.plain else _ROUNDNESS if self.guide is None else min(sample.n_dims / sample.size, 0.3)
+        curve, noise = _through_places(sample, graph, on_chain(graph, self.place), df, roundness)
+        return self._result(verdict, sample, study.axes @ self.projection, curve, noise, df)
+
+    def _result(
+        self, verdict: Verdict, sample: Sample, projection: Array, skeleton: Skeleton, noise: Array, df: float
+    ) -> Result:
+        mixture = density_round(skeleton, noise, sample, df, has_clutter=False, varying=skeleton.graph.n_tips > 2)
+        model = build_model(self.study, self.settings, projection, projection.T, skeleton, whitener(noise), mixture)
+        return Result(model, df, 1, True, verdict, scaling=self.study.scaling)
 
     @cached_property
     def is_ordered(self) -> bool:
@@ -229,52 +222,11 @@ class SteadyOrder:
             or scalings.shared_variance(scalings.standardized(scaled.values, shares), shares)[1]
         )
 
-    def _other_scalings(self) -> Iterator[Centred]:
-        """No scaling suits all tables, so each that could suit this one has a vote."""
-        rows, shares, scaling = self.study.head, self.sample.shares, self.study.scaling
-        if self.whole.inputs.standardize is not None or scaling == scalings.COLUMNS:
-            return
-        if scaling == scalings.NONE:
-            yield scalings.standardized(rows.values, shares)
-        else:  # Correspondence analysis: shares, with more weight on rare columns.
-            scaler = self.study.scaler
-            parts = (rows.values + scaler.centre / scaler.scale if rows.offset is None else rows.values) ** 2
-            mean = np.asarray(shares @ parts)
-            yield Scaler(mean, np.sqrt(mean + 1e-300)).apply(parts)
 
-    def _in_axes(self, rows: Centred) -> Sample:
-        sample = self.sample
-        scores = rows.times(leading_axes(rows, sample.shares, self.settings.rng(), 3 * MAX_CURVE_DIMS))
-        mean, axes, _ = principal_axes(scores, sample.weights)
-        return Sample((scores - mean) @ axes[:, : sample.n_dims], sample.weights, sample.fold).rounded()
-
-
-def _follows_one_column(study: Study) -> bool:
-    """Whether the first axis is a loud column that has little to do with what the other columns share."""
-    head = study.sample.head(SEARCH_ROWS)
-    rows = scalings.standardized(study.head.values, head.shares)
-    best, is_real = scalings.shared_variance(rows, head.shares)
-    first, _ = scalings.shared_variance(rows, head.shares, head.points[:, 0] - head.shares @ head.points[:, 0])
-    return is_real and first - 1 < (best - 1) / 4
-
-
-def straight_line(study: Study, settings: Settings, verdict: Verdict, direction: Array | None = None) -> Result:
-    """Positions are the first principal component, or else the scores `points @ direction`."""
-    n_dims, sample = min(settings.n_dims or [1]), study.typical_sample(len(study.sample))
-    projection = loadings = np.eye(sample.n_dims, n_dims)
-    if direction is not None and n_dims == 1 and direction.any():
-        projection = direction[:, None]
-        loadings = lift(sample, projection).T
-        projection, loadings = projection * np.linalg.norm(loadings), loadings / np.linalg.norm(loadings)
-    sample = sample.mapped(projection)
-    variances = sample.covariance.diagonal()
-    line = through(np.outer([sample.points[:, 0].min(), sample.points[:, 0].max()], np.eye(n_dims)[0]))
-    # A line cannot tell noise along it from spread, so take that noise to be as large as across it.
-    across = max(study.total_variance - variances[0], 0) / max(len(study.axes) - 1, 1)
-    noise = np.diag([min(across, variances[0] / 2), *variances[1:]])
-    mixture = density_round(
-        line, noise, replace(sample.head(SEARCH_ROWS), pins={}), LINE_DF, has_clutter=False, keep_noise=True
-    )
-    projection, loadings = study.axes @ projection, (study.axes @ loadings).T
-    model = build_model(study, settings, projection, loadings, line, np.eye(n_dims), mixture, 4 * variances[0])
-    return Result(model, LINE_DF, 1, True, verdict, scaling=study.scaling)
+def _through_places(
+    sample: Sample, graph: Graph, where: Location, df: float, roundness: float
+) -> tuple[Skeleton, Array]:
+    """The smooth skeleton through rows at these places, and the noise round it."""
+    skeleton = Skeleton(smooth(graph, share_rows(graph, where, sample.shares, sample.points), df, sample.pins), graph)
+    noise = mean_and_covariance(sample.points - skeleton.point(where), sample.weights)[1] + 1e-6 * sample.spread
+    return skeleton, rounder(noise, roundness)

@@ -4,6 +4,7 @@ In such a cloud many curves are about as likely as each other, so choosing one i
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,20 +20,34 @@ from subcurve.skeleton.routes import spanning_edges
 
 _STIFF_DIMS = 3
 _NEIGHBOURS = 10
-_LANDMARKS = 48
+LANDMARKS = 48
 
 
-def across_scalings(views: Sequence[Sample], closed: bool) -> Array:
-    """The average for the same rows in several scalings. One counts for more if its own two orders agree."""
-    pairs = [simple_orders(view, closed) for view in views]
-    votes = np.array([agreement(one, other, closed) for one, other in pairs]) ** constants.VOTE_POWER + 1e-9
-    return average([order for pair in pairs for order in pair], views[0].weights, closed, np.repeat(votes, 2))
+class View(NamedTuple):
+    """The rows in one scaling, in its first few principal axes; and how much that scaling counts."""
+
+    sample: Sample
+    vote: float = 1.0
+
+
+def across_scalings(views: Sequence[View], closed: bool, thinness: float) -> Array:
+    """The average for the same rows in several scalings. One counts for more if its own two bent orders agree.
+
+    The lower the `thinness` of a stiff curve, the more its bends are chance, and the more the straight order counts.
+    """
+    orders, votes, shares = [], [], np.array([1, 1, 1 / (max(thinness, 0) + constants.DIRECTION_PRICE)])
+    for sample, vote in views:
+        stiff, along_graph, straight = simple_orders(sample, closed)
+        orders += [stiff, along_graph, straight]
+        votes += list(shares * (vote * agreement(stiff, along_graph, closed) ** 2 + 1e-9))
+    return average(orders, views[0].sample.weights, closed, np.array(votes))
 
 
 def simple_orders(sample: Sample, closed: bool) -> list[Array]:
-    """Places along a stiff curve and along the neighbour graph, for a sample in its first few principal axes."""
+    """Places along a stiff curve, along the neighbour graph, and along the first axis or round the first two."""
     leading = sample.leading(_STIFF_DIMS)
-    return [starts.stiff_curve(leading, closed).place(leading.points), _along_graph(sample, closed)]
+    stiff = starts.stiff_curve(leading, closed).place(leading.points)
+    return [stiff, _along_graph(sample, closed), starts.plain_places(sample, closed)]
 
 
 def average(orders: Sequence[Array], weights: Array, closed: bool, votes: Array | None = None) -> Array:
@@ -50,6 +65,13 @@ def average(orders: Sequence[Array], weights: Array, closed: bool, votes: Array 
     return em.unit_range(np.sort(first)[np.argsort(np.argsort(mean))])
 
 
+def classical_scaling(distances: Array, shares: Array) -> Array:
+    """Coordinates, widest first, that keep these distances from each row to each landmark as well as they can."""
+    squared = distances**2 - shares @ distances**2
+    left, values, _ = np.linalg.svd(squared - squared.mean(axis=1, keepdims=True), full_matrices=False)
+    return left * np.sqrt(values)
+
+
 def _along_graph(sample: Sample, closed: bool) -> Array:
     """Isomap, from the distances to a few landmark rows. The spanning tree keeps the graph in one piece."""
     distance, n_rows = cdist(sample.points, sample.points) + 1e-300, len(sample)
@@ -58,7 +80,5 @@ def _along_graph(sample: Sample, closed: bool) -> Array:
     joined[tuple(spanning_edges(sample.points).T)] = True
     one, other = np.nonzero(joined)
     graph = sparse.csr_matrix((distance[one, other], (one, other)), distance.shape)
-    squared = dijkstra(graph, directed=False, indices=np.arange(min(_LANDMARKS, n_rows))).T ** 2
-    squared -= sample.shares @ squared
-    squared -= squared.mean(axis=1, keepdims=True)
-    return starts.from_coordinates(np.linalg.svd(squared, full_matrices=False)[0], closed)
+    distances = dijkstra(graph, directed=False, indices=np.arange(min(LANDMARKS, n_rows))).T
+    return starts.from_coordinates(classical_scaling(distances, sample.shares), closed)

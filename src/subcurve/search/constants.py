@@ -25,6 +25,8 @@ ORDER_POWER = 6
 FREE_FLAWS = 0.01
 # In nats, by which a gap must stand out from the next widest: one chance in two hundred.
 GAP_SURPRISE = 5.3
+# A limb of a thick tree is at least this long, in units of noise. A cloud's own outer rows make shorter ones.
+LIMB = 4.0
 
 # Whether a thin skeleton displaces the steady order.
 

@@ -1,14 +1,18 @@
 """What rough times say about where to look: the directions that predict them, and the order that those give."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from subcurve.arrays import Array, squared_norms
 from subcurve.fitting.sample import Sample
 from subcurve.ranks import match, unit_ranks
 
 _ROWS = 5_000
+_KERNEL_ROWS = 500
+_KERNEL_SHARES = (0.1, 1.0, 10.0)  # of the part that bends, beside the straight part
 _LEAST_EVIDENCE = 5.0  # nats over all timed rows
 
 
@@ -67,8 +71,10 @@ def find_guide(sample: Sample) -> Guide | None:
     waves = waves - shares @ waves
     left, roots, right = np.linalg.svd((points - shares @ points) * root, full_matrices=False)
     scores = left.T @ (waves * root)
-    # A quiet direction needs a penalty below its own variance, so the range runs down to the least.
-    penalties = np.geomspace(max(roots[-1] ** 2 / 100, 1e-12 * roots[0] ** 2), 10 * roots[0] ** 2 + 1e-300, 20)
+    # A quiet direction needs a penalty below its own variance, so the range runs down to the least that is not zero.
+    # Any lower, and rounding would pass for a perfect prediction of the rows that are left out.
+    least = roots[roots >= 1e-6 * roots[0]][-1]
+    penalties = np.geomspace(least**2 / 100 + 1e-300, 10 * roots[0] ** 2 + 1e-300, 20)
     kept = roots**2 / (roots**2 + penalties[:, None])
     leverage = np.square(left) @ kept.T + shares[:, None]
     misses = np.array(
@@ -92,3 +98,31 @@ def find_guide(sample: Sample) -> Guide | None:
     )
     agreement = time_agreement(held_out, sample.time[timed], False, period)
     return Guide(directions, len(timed), agreement, bool(evidence > _LEAST_EVIDENCE))
+
+
+def bent_guess(sample: Sample, n_rows: int) -> tuple[Array, float]:
+    """Places for the first rows by kernel ridge regression of time; and their agreement with times left out.
+
+    Where the rows bend or fold, neighbours foretell time better than any direction does.
+    """
+    assert sample.time is not None
+    timed, cyclic = np.flatnonzero(np.isfinite(sample.time))[:_KERNEL_ROWS], sample.period is not None
+    place, root = time_places(sample.time[timed], sample.period), np.sqrt(sample.weights[timed, None])
+    waves = np.column_stack([np.cos(2 * np.pi * place), np.sin(2 * np.pi * place)]) if cyclic else place[:, None]
+    mean, root = np.average(waves, 0, sample.weights[timed]), root / root.mean()
+    points = sample.points[np.r_[timed, : min(n_rows, len(sample))]] / np.sqrt(np.trace(sample.covariance))
+    straight, bent = points @ points[: len(timed)].T, np.exp(-cdist(points, points[: len(timed)]))
+
+    def fits() -> Iterator[tuple[Array, Array, float]]:
+        for share in _KERNEL_SHARES:
+            values, vectors = np.linalg.eigh(root * (straight + share * bent)[: len(timed)] * root.T)
+            scores, squares = vectors.T @ (root * (waves - mean)), vectors**2
+            for penalty in np.geomspace(1e-7, 100, 20):
+                inverse = 1 / (np.maximum(values, 0)[:, None] + penalty)
+                coefficients = vectors @ (inverse * scores)
+                yield coefficients / (squares @ inverse), root * coefficients, share
+
+    misses, coefficients, share = min(fits(), key=lambda fit: np.square(fit[0]).sum())
+    guessed = (straight + share * bent)[len(timed) :] @ coefficients + mean
+    held_out = place_from(waves - misses / root, cyclic)
+    return place_from(guessed, cyclic), time_agreement(held_out, sample.time[timed], False, sample.period)

@@ -200,7 +200,7 @@ def has_gap(candidate: Candidate) -> bool:
     members = em.expect(fit.mixture, sample).membership > 0.5
     gap = widest_gap(fit.place(sample.points[members]), fit.skeleton.closed) if candidate.n_tips <= 2 else None
     # Noise would fill a narrow one, so that is only a corner of the skeleton, which rows skip.
-    return gap is not None and (gap[1] - gap[0]) * candidate.slenderness * candidate.n_across > constants.CLEARANCE
+    return gap is not None and (gap[1] - gap[0]) * candidate.length > constants.CLEARANCE
 
 
 def widest_gap(place: Array, closed: bool) -> tuple[float, float] | None:

@@ -118,9 +118,14 @@ class Candidate:
         return has_flat_clutter(self.fit, self.subspace.inside)
 
     @property
+    def length(self) -> float:
+        """In units of its noise."""
+        return self.fit.skeleton.mapped(self.fit.mixture.metric.T).length
+
+    @property
     def slenderness(self) -> float:
-        """Its length in units of its noise, for each direction across it."""
-        return self.fit.skeleton.mapped(self.fit.mixture.metric.T).length / self.n_across
+        """Its `length` for each direction across it."""
+        return self.length / self.n_across
 
     @cached_property
     def flaws(self) -> float:
@@ -154,7 +159,7 @@ class Candidate:
     @property
     def worth(self) -> float:
         """For choosing between skeletons that are both there. The best in a real table may be a detail of it."""
-        return max(self.score, 0) * self.explained
+        return math.sqrt(max(self.score, 0) * self.timeliness) * self.explained
 
     @cached_property
     def coverage(self) -> float:
