@@ -3,7 +3,6 @@
 Real tables are full of thin details. Following the wrong one ruins an order, where averaging costs little.
 """
 
-
 from subcurve.blocks import scalings
 from subcurve.procedures.steady import SteadyOrder
 from subcurve.procedures.study import Study
@@ -20,6 +19,8 @@ def displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder
     settings, is_tree = steady.settings, thin.n_tips > 2
     if settings.n_tips not in (None, thin.n_tips):
         return False
+    if not is_tree and thin.clearness < 2 * constants.CLEAR and _only_zigzags(thin, steady.curve):
+        return False
     if groups.are_rivals and moves.has_gap(thin):  # It only leads from one group to the next.
         return False
     if search.leaves_only_noise(thin) and (is_tree or not settings.branching):
@@ -32,9 +33,15 @@ def displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder
         return (settings.branching or not is_tree) and _foretells_times(thin, steady)
     if steady.is_tree or (is_tree and settings.branching):
         return thin.merit > steady.tree.merit - thin.error
-    return _outscores(thin, steady.curve) or (
-        not is_tree and (_cuts_across(steady.curve, thin) or _agrees(thin, study, steady))
+    stiff = steady.curve
+    return _outscores(thin, stiff, study) or (
+        not is_tree and (_cuts_across(stiff, thin) or _agrees(thin, study, steady))
     )
+
+
+def _only_zigzags(thin: Candidate, stiff: Candidate) -> bool:
+    """Whether it bends far more and scores no better, as between the walls of a tube."""
+    return thin.fit.df > 2 * stiff.fit.df and thin.score < stiff.score + thin.error
 
 
 def _is_a_detail(thin: Candidate, study: Study, steady: SteadyOrder) -> bool:
@@ -47,10 +54,10 @@ def _is_a_detail(thin: Candidate, study: Study, steady: SteadyOrder) -> bool:
 def _cuts_across(stiff: Candidate, thin: Candidate) -> bool:
     """Whether the stiff curve crosses empty space where a slender one need not. Then the table is no cloud."""
     missed, ours = (candidate.fit.mixture.clutter_share for candidate in (stiff, thin))
-    # Its flaws lower its clearness, and a very slender curve has flaws wherever its rows are sparse.
-    is_slender = thin.clearness * thin.slenderness > 2 * constants.CLEAR * constants.SLENDER
+    # A very slender curve has flaws wherever its rows are sparse, so it need be less clear.
+    is_slender = thin.clearness * thin.slenderness > 1.5 * constants.SLENDER and thin.explained > stiff.explained
     misses_less = ours < 1.5 * constants.BROKEN and stiff.flaws + missed > thin.flaws + ours + 2 * constants.BROKEN
-    return is_slender and misses_less and not stiff.is_unbroken
+    return is_slender and misses_less
 
 
 def _foretells_times(thin: Candidate, steady: SteadyOrder) -> bool:
@@ -58,14 +65,21 @@ def _foretells_times(thin: Candidate, steady: SteadyOrder) -> bool:
     return ours < theirs * (1 + constants.CLEAR * thin.is_clear)
 
 
-def _outscores(thin: Candidate, stiff: Candidate) -> bool:
+def _outscores(thin: Candidate, stiff: Candidate, study: Study) -> bool:
     """The more there is to the leading axes, the clearer a skeleton must be to overrule them. Noise sets no bar."""
-    is_noise = stiff.thinness < constants.CLEAR / 2
-    bar = constants.CLEAR * (thin.n_tips > 2) if is_noise else min(1.5 * stiff.thinness, 2 * constants.CLEAR)
-    # No higher for a curve in those very axes, or if they are far from normal only one by one, as skewed ones are.
-    if (is_leading(thin.subspace.projection) and thin.n_tips <= 2) or stiff.gain < -constants.CLEAR:
-        bar = min(bar, constants.CLEAR)
-    is_clear = thin.clearness > bar and (is_noise or thin.is_unbroken)
+    is_noise = stiff.thinness < constants.CLEAR / 2 and study.scaling != scalings.ABUNDANCE
+    if is_noise:
+        bar = constants.CLEAR * (thin.n_tips > 2)
+    elif stiff.gain < -constants.CLEAR:  # They are far from normal only one by one, as skewed ones are.
+        bar = min(1.5 * stiff.thinness, constants.CLEAR)
+    else:
+        bar = (
+            2 * constants.CLEAR
+            if study.scaling == scalings.ABUNDANCE
+            else min(1.5 * stiff.thinness, 2 * constants.CLEAR)
+        )
+    # A curve bends in a few directions, however many it is fitted in.
+    is_clear = thin.clearness * max(thin.n_across / 4, 1) > bar and (is_noise or thin.is_unbroken)
     return is_clear and thin.score > stiff.strength * (1 - stiff.fit.mixture.clutter_share)
 
 

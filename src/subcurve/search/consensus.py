@@ -4,6 +4,7 @@ In such a cloud many curves are about as likely as each other, so choosing one i
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +12,17 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.distance import cdist
 
-from subcurve.arrays import Array
+from subcurve.arrays import Array, squared_norms, weighted_quantiles
 from subcurve.fitting import em
 from subcurve.fitting.sample import Sample
 from subcurve.ranks import agreement, match, turned_to, unit_ranks
 from subcurve.search import constants, starts
+from subcurve.search.axes import own_axes
 from subcurve.skeleton.routes import spanning_edges
 
 _STIFF_DIMS = 3
 _NEIGHBOURS = 10
+_REACH = 2.0  # times the median distance from the mean
 LANDMARKS = 48
 
 
@@ -45,6 +48,7 @@ def across_scalings(views: Sequence[View], closed: bool, thinness: float) -> Arr
 
 def simple_orders(sample: Sample, closed: bool) -> list[Array]:
     """Places along a stiff curve, along the neighbour graph, and along the first axis or round the first two."""
+    sample = _reined_in(sample)
     leading = sample.leading(_STIFF_DIMS)
     stiff = starts.stiff_curve(leading, closed).place(leading.points)
     return [stiff, _along_graph(sample, closed), starts.plain_places(sample, closed)]
@@ -70,6 +74,14 @@ def classical_scaling(distances: Array, shares: Array) -> Array:
     squared = distances**2 - shares @ distances**2
     left, values, _ = np.linalg.svd(squared - squared.mean(axis=1, keepdims=True), full_matrices=False)
     return left * np.sqrt(values)
+
+
+def _reined_in(sample: Sample) -> Sample:
+    """With far rows drawn towards the middle, in new principal axes. Otherwise one of them can be a whole axis."""
+    radius = np.sqrt(squared_norms(sample.points)) + 1e-300
+    reach = _REACH * weighted_quantiles(radius, sample.weights, (0.5,))[0]
+    points = sample.points * np.minimum(reach / radius, 1)[:, None]
+    return replace(sample, points=(points - sample.shares @ points) @ own_axes(points, sample.weights)).rounded()
 
 
 def _along_graph(sample: Sample, closed: bool) -> Array:

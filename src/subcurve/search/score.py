@@ -156,10 +156,9 @@ class Candidate:
             time_agreement(position, inside.time, False, None) for position in skeleton.path_distance(roots, where)
         )
 
-    @property
-    def worth(self) -> float:
+    def worth_at(self, score: float) -> float:
         """For choosing between skeletons that are both there. The best in a real table may be a detail of it."""
-        return math.sqrt(max(self.score, 0) * self.timeliness) * self.explained
+        return math.sqrt(max(score, 0) * self.timeliness) * self.explained
 
     @cached_property
     def coverage(self) -> float:

@@ -35,7 +35,9 @@ class Search(Screen):
         # A broken one pays its price twice here, since it may owe its lead to a jump along a further direction.
         finalists = [finalist.chosen for finalist in self.finalists]
         chosen = distinct(finalists, self.rows, lambda c: c.score - c.price * (not c.is_unbroken))
-        return max(chosen, key=lambda candidate: (candidate.worth * candidate.shows_bend, candidate.score))
+        return max(
+            chosen, key=lambda candidate: (candidate.worth_at(candidate.score) * candidate.shows_bend, candidate.score)
+        )
 
     @cached_property
     def finalists(self) -> list[Finalist]:
@@ -64,10 +66,10 @@ class Search(Screen):
         return bool(is_widest and candidate.is_clear and candidate.is_unbroken)
 
     def _shortlist(self, pool: list[Candidate]) -> list[Candidate]:
-        """The best, and the one that is worth most of the others."""
+        """The best; and of the others, the one that would be worth most once its flaws are mended."""
         sizes = self.settings.n_dims
         ranked = distinct([c for c in pool if not sizes or c.subspace.inside.n_dims in sizes] or pool, self.rows)
-        return ranked[:1] + sorted(ranked[1:], key=lambda c: (c.score < 0, -c.worth, -c.score))[:1]
+        return ranked[:1] + sorted(ranked[1:], key=lambda c: (-c.worth_at(c.merit), -c.score))[:1]
 
     def _improved(self, candidate: Candidate) -> Finalist:
         """Try every move that the settings allow, scoring on held-out rows."""
