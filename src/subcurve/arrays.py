@@ -1,5 +1,6 @@
 """Array types, and the few weighted summaries that every stage needs."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,18 @@ from scipy.linalg import lapack
 
 Array = NDArray[Any]
 
+_VALUES_AT_ONCE = 16_000
+
 
 def weighted_quantiles(values: Array, weights: Array, shares: tuple[float, ...]) -> Array:
     """For each share, the smallest value with at least that share of the weight at or below it."""
-    order = np.argsort(values)
-    below = np.cumsum(weights[order])
     # The allowance keeps rounding from deciding when a value has exactly that share below it.
-    return values[order[np.searchsorted(below, (np.array(shares) - 1e-9) * below[-1])]]
+    goals = [share - 1e-9 for share in shares]
+    if weights[0] and not np.count_nonzero(weights != weights[0]):  # Sorting is much quicker than ranking.
+        return np.sort(values).take([max(math.ceil(goal * len(values)) - 1, 0) for goal in goals])
+    order = values.argsort()
+    below = weights[order].cumsum()
+    return values[order[below.searchsorted(np.array(goals) * below[-1])]]
 
 
 def far_fence(squared_distances: Array, weights: Array) -> float:
@@ -32,6 +38,21 @@ def mean_and_covariance(points: Array, weights: Array) -> tuple[Array, Array]:
     centred = points - mean
     centred *= np.sqrt(shares)[:, None]
     return mean, centred.T @ centred
+
+
+def centred_times(points: Array, origin: Array, matrix: Array) -> Array:
+    """(points - origin) @ matrix, a few rows at a time: fresh memory for all of them costs more than the sums."""
+    product, size = np.empty((len(points), matrix.shape[1])), max(_VALUES_AT_ONCE // points.shape[1], 256)
+    for first in range(0, len(points), size):
+        np.matmul(points[first : first + size] - origin, matrix, out=product[first : first + size])
+    return product
+
+
+def take_rows(table: Any, rows: Array | slice) -> Any:
+    """table[rows], which for short rows of an array is several times slower than `take`."""
+    if type(table) is np.ndarray and table.flags.c_contiguous and not isinstance(rows, slice) and rows.dtype.kind == "i":
+        return table.take(rows, axis=0)
+    return table[rows]
 
 
 def whitener(covariance: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from subcurve.arrays import Array
+from subcurve.arrays import Array, take_rows
 from subcurve.blocks.scaler import NotFiniteError
 from subcurve.blocks.threads import one_blas_thread
 
@@ -110,7 +110,7 @@ class Rows:
     def take(self, index: Array) -> Any:
         """These rows, in memory."""
         if not is_dask(self.table):
-            return self.table[index]
+            return take_rows(self.table, index)
         starts, ascending = self._chunk_starts(), np.sort(index)
         wanted = np.split(ascending, np.searchsorted(ascending, starts[1:-1]))
         parts = self._compute(_take, [(rows - start,) for rows, start in zip(wanted, starts, strict=False)])

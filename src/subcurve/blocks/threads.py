@@ -59,8 +59,8 @@ def _libraries() -> tuple[list[Any], list[Any], ThreadpoolController]:
 
 
 def _limit(libraries: list[Any]) -> list[tuple[Any, int]]:
-    before = [(library, library.num_threads) for library in libraries]
-    _set([(library, 1) for library in libraries])
+    before = [(library, count) for library in libraries if (count := library.num_threads) != 1]
+    _set([(library, 1) for library, _ in before])
     return before
 
 

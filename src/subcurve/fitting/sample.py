@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from subcurve.arrays import Array, mean_and_covariance
+from subcurve.arrays import Array, centred_times, mean_and_covariance, take_rows
 from subcurve.fitting.mixture import Clutter
 
 N_FOLDS = 4
@@ -81,12 +81,12 @@ class Sample:
         """The mean log density of the rows under their own normal distribution."""
         return -0.5 * float(np.linalg.slogdet(2 * np.pi * np.e * self.spread)[1])
 
-    def mapped(self, matrix: Array, origin: Array | float = 0.0) -> "Sample":
+    def mapped(self, matrix: Array, origin: Array | None = None) -> "Sample":
         """The same rows in the coordinates (point - origin) @ matrix."""
-        pins = {end: (pin - origin) @ matrix for end, pin in self.pins.items()}
+        pins = {end: (pin if origin is None else pin - origin) @ matrix for end, pin in self.pins.items()}
         validation = None if self.validation is None else self.validation.mapped(matrix, origin)
         return Sample(
-            (self.points - origin) @ matrix,
+            self.points @ matrix if origin is None else centred_times(self.points, origin, matrix),
             self.weights,
             self.fold,
             self.given,
@@ -110,9 +110,8 @@ class Sample:
 
     def subset(self, rows: Array | slice) -> "Sample":
         given, time = (None if values is None else values[rows] for values in (self.given, self.time))
-        return Sample(
-            self.points[rows], self.weights[rows], self.fold[rows], given, self.pins, self.validation, time, self.period
-        )
+        points = take_rows(self.points, rows)
+        return Sample(points, self.weights[rows], self.fold[rows], given, self.pins, self.validation, time, self.period)
 
     @property
     def judged(self) -> "Sample":

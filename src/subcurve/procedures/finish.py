@@ -105,7 +105,8 @@ def build_model(
     )
     head = study.head_sample(projection)
     where, distances = model.distances(Reading(study.head, head.points))
-    position, members = curve.position(where), head.weights * (mixture.evaluate(head.points).membership + 1e-9)
+    membership = mixture.evaluate(head.points).membership if mixture.clutter_share else 1.0
+    position, members = curve.position(where), head.weights * (membership + 1e-9)
     reach = max(outlier_reach(distances[:, 0], members, curve.vertices @ metric.T), least_reach)
     model = replace(
         model,
@@ -123,8 +124,9 @@ def build_model(
         model = model.starting_at((ascending + gaps / 2)[gaps.argmax()] * model.unit)
         lean = weights @ np.sin(2 * np.pi * model.locate(head.points)[0] / curve.length)
     else:
-        lean = weights @ (position - weights @ position / weights.sum()) ** 3
-        model = _cover(model, study, settings, head, reach, may_grow=not least_reach)
+        offsets = position - weights @ position / weights.sum()
+        lean = (weights * offsets) @ np.square(offsets)
+        model = _cover(model, study, settings, head, position, reach, may_grow=not least_reach)
     if head.given is not None and not study.sample.pins:
         return _in_given_direction(model, head, head.given)
     return model if lean >= 0 or study.sample.pins else model.reversed()
@@ -157,7 +159,8 @@ def _outer_limits(distances: Array, weights: Array, position: Array) -> Array:
     ]
     # What is usual at some place, such as the rare end of a gradient, is no outlier.
     members = np.flatnonzero(weights > 1e-3 * weights.mean())
-    usual = median_filter(distances[members[np.argsort(position[members])], 1:], (5, 1), mode="mirror").max(axis=0)
+    members = members[position[members].argsort()]
+    usual = np.array([median_filter(values[members], 5, mode="mirror").max() for values in (outside, overall)])
     return np.where(usual > limits, 1.5 * usual, limits)
 
 
@@ -179,9 +182,9 @@ def _in_given_direction(model: CurveModel, head: Sample, given: Array) -> CurveM
 
 
 def _cover(
-    model: CurveModel, study: Study, settings: Settings, head: Sample, reach: float, may_grow: bool
+    model: CurveModel, study: Study, settings: Settings, head: Sample, position: Array, reach: float, may_grow: bool
 ) -> CurveModel:
-    """Make the curve run from the first row that is no outlier to the last."""
+    """Make the curve run from the first row that is no outlier to the last. `position` is that of `head`."""
     rows, pins = study.inputs.rows, study.sample.pins
     firsts, lasts, strays = zip(
         *rows.map(partial(_survey, model, reach), study.inputs.weights, *rows.known), strict=True
@@ -201,11 +204,12 @@ def _cover(
                 mixture = density_round(
                     curve, old.noise, head, len(old.mass) / 3, bool(old.clutter_share), True, bool(np.ptp(old.width))
                 )
-                return _cover(replace(model, curve=curve, mixture=mixture), study, settings, head, reach, False)
+                model = replace(model, curve=curve, mixture=mixture)
+                return _cover(model, study, settings, head, model.locate(head.points)[0], reach, False)
     first, last = min(firsts), max(lasts)
     if len(model.metric) > 1 and last > first:
         # A row or two that noise has carried far past an end should not draw the curve out after them.
-        inner = weighted_quantiles(model.locate(head.points)[0], head.weights, (0.01, 0.99))
+        inner = weighted_quantiles(position, head.weights, (0.01, 0.99))
         noise = np.sqrt(np.trace(model.mixture.noise) / len(model.metric))
         excess = np.array([inner[0] - first, last - inner[1]]) - _LONGEST_SPUR * (last - first)
         first, last = (first, last) + np.clip(excess, 0, 2 * noise) * [1, -1]

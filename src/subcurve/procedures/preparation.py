@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from subcurve.arrays import Array, squared_norms
+from subcurve.arrays import Array, centred_times, squared_norms
 from subcurve.blocks import scalings
 from subcurve.blocks.census import capped, rank_rows, take_census
 from subcurve.blocks.scaler import Centred, Scaler
-from subcurve.fitting.sample import Sample, assign_folds
+from subcurve.fitting.sample import N_FOLDS, Sample, assign_folds
 from subcurve.known.completion import Factors, fit_factors
 from subcurve.known.effects import regress
 from subcurve.procedures.study import LEAST_ROWS_TO_BEND, SAMPLE_ROWS, Drawn, Inputs, Study
@@ -29,7 +29,7 @@ def prepare(inputs: Inputs, settings: Settings) -> Study:
     census = take_census(
         rows, inputs.weights, inputs.standardize, *rows.known, *([] if inputs.time is None else [inputs.time])
     )
-    ranking = census.ranking.draw(int(np.clip(_SAMPLE_VALUES / rows.values_per_row, SEARCH_ROWS, SAMPLE_ROWS)), rng)
+    ranking = census.ranking.draw(int(min(max(_SAMPLE_VALUES / rows.values_per_row, SEARCH_ROWS), SAMPLE_ROWS)), rng)
     index, weights = ranking.index, capped(ranking.weights)
     taken, known, shares = rows.take(index), [values[index] for values in rows.known], weights / weights.sum()
     scaling, scaler, unit = scalings.COLUMNS if census.standardized else scalings.NONE, census.scaler, census.unit
@@ -54,7 +54,7 @@ def prepare(inputs: Inputs, settings: Settings) -> Study:
         more = regress(design, scores, shares)
         scores, effects = scores - design @ more, replace(effects, shifts=shifts + more @ span.T)
         _check_left_over(scores, scaled.row_squares())
-    fold = assign_folds(np.arange(len(scores)) if inputs.groups is None else inputs.groups[index])
+    fold = np.arange(len(scores)) % N_FOLDS if inputs.groups is None else assign_folds(inputs.groups[index])
     given = None if inputs.given is None else _given_order(inputs.given, index, scores)
     pins = {end: scaler.apply(pin).times(span)[0] for end, pin in inputs.pins.items()}
     validation = None
@@ -134,7 +134,7 @@ def _trim(sample: Sample) -> tuple[Array, Sample]:
     judges = sample.head(max(SEARCH_ROWS, 40 * n_dims))
     mean, axes, _ = principal_axes(judges.points, judges.weights)
     points = sample.points if sample.validation is None else np.vstack([sample.points, sample.validation.points])
-    typical = typical_rows((points - mean) @ axes[:, :n_dims], sample.weights, len(judges))
+    typical = typical_rows(centred_times(points, mean, axes[:, :n_dims]), sample.weights, len(judges))
     if sample.validation is None:
         return typical, sample
     if typical[len(sample) :].sum() < 2:

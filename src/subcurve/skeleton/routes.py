@@ -1,5 +1,7 @@
 """Rough skeletons through a set of points: a short tour, and the minimum spanning tree."""
 
+import statistics
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -15,7 +17,7 @@ _LEAST_SHARE = 0.21  # of the rows that a typical centre holds
 def centres_of(points: Array, weights: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """K-means centres and their weights, without those of a few stray rows, to each of which a route would detour."""
     centres, held = _k_means(np.array(points.T, order="C"), weights, rng.random(min(count, len(points))))
-    kept = held >= _LEAST_SHARE * np.median(held) * (len(centres) < len(points))
+    kept = held >= _LEAST_SHARE * statistics.median(held.tolist()) * (len(centres) < len(points))
     return centres[kept], held[kept]
 
 

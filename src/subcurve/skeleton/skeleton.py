@@ -12,7 +12,7 @@ from subcurve.compiled import kernel
 from subcurve.skeleton.graph import Graph, chain, rooted
 
 _NEGLIGIBLE_EXTENT = 1e-3
-_TILE = 256  # Rows handled together, so that the inner loops run over rows and stay in cache.
+_TILE = 384  # Rows handled together, so that the inner loops run over rows and stay in cache.
 
 
 class Location(NamedTuple):
@@ -38,27 +38,31 @@ class Skeleton:
         return self.graph.closed
 
     @cached_property
+    def _measures(self) -> tuple[Array, Array, Array, float]:
+        return _measure(np.array(self.vertices, float, order="C"), self.graph.edges)
+
+    @property
     def steps(self) -> Array:
         """Each edge, as a vector."""
-        return self.vertices[self.graph.edges[:, 1]] - self.vertices[self.graph.edges[:, 0]]
+        return self._measures[0]
+
+    @property
+    def lengths(self) -> Array:
+        return self._measures[1]
+
+    @property
+    def arc(self) -> Array:
+        """The position of each vertex. A cycle has one more, for its return to the root."""
+        return self._measures[2]
+
+    @property
+    def length(self) -> float:
+        """Of all edges together."""
+        return self._measures[3]
 
     @cached_property
     def midpoints(self) -> Array:
         return self.vertices[self.graph.edges[:, 0]] + self.steps / 2
-
-    @cached_property
-    def lengths(self) -> Array:
-        return np.sqrt(np.einsum("ij,ij->i", self.steps, self.steps))
-
-    @cached_property
-    def arc(self) -> Array:
-        """The position of each vertex. A cycle has one more, for its return to the root."""
-        return _depths(self.graph.edges, self.lengths)
-
-    @cached_property
-    def length(self) -> float:
-        """Of all edges together."""
-        return float(np.cumsum(self.lengths)[-1])
 
     def mapped(self, matrix: Array) -> "Skeleton":
         return Skeleton(self.vertices @ matrix, self.graph)
@@ -72,9 +76,8 @@ class Skeleton:
         vertices = self.vertices
         if metric is not None:
             vertices, points = vertices @ metric.T, points @ metric.T
-        edge, share, distance = np.empty(len(points), np.int64), np.empty(len(points)), np.empty(len(points))
         vertices, graph = np.array(vertices, float, order="C"), self.graph
-        _locate(np.ascontiguousarray(points), vertices, graph.edges, graph.degree, edge, share, distance)
+        edge, share, distance = _locate(np.ascontiguousarray(points), vertices, graph.edges, graph.degree)
         return Location(edge, share), distance
 
     def position(self, where: Location) -> Array:
@@ -87,7 +90,8 @@ class Skeleton:
         return self.position(where), distance
 
     def point(self, where: Location) -> Array:
-        return self.vertices[self.graph.edges[:, 0]][where.edge] + where.share[:, None] * self.steps[where.edge]
+        tails = self.vertices.take(self.graph.edges[:, 0], axis=0)  # Indexing is several times slower for short rows.
+        return tails.take(where.edge, axis=0) + where.share[:, None] * self.steps.take(where.edge, axis=0)
 
     def path_distance(self, one: Location, other: Location) -> Array:
         """Distance along the edges between paired places, which broadcast."""
@@ -184,11 +188,18 @@ def occupied_span(vertices: Array) -> Array:
 
 
 @kernel
-def _depths(edges: Array, lengths: Array) -> Array:
-    depths = np.zeros(len(edges) + 1)
+def _measure(vertices: Array, edges: Array) -> tuple[Array, Array, Array, float]:
+    steps, lengths = np.zeros((len(edges), vertices.shape[1])), np.zeros(len(edges))
+    depths, passed = np.zeros(len(edges) + 1), np.zeros(len(edges) + 1)
     for edge in range(len(edges)):
-        depths[edge + 1] = depths[edges[edge, 0]] + lengths[edge]
-    return depths
+        for column in range(vertices.shape[1]):
+            steps[edge, column] = vertices[edges[edge, 1], column] - vertices[edges[edge, 0], column]
+            lengths[edge] += steps[edge, column] * steps[edge, column]
+        lengths[edge] = math.sqrt(lengths[edge])
+    # Both sums run in one order, so that a path's length is exactly the position of its end.
+    for edge in range(len(edges)):
+        depths[edge + 1], passed[edge + 1] = depths[edges[edge, 0]] + lengths[edge], passed[edge] + lengths[edge]
+    return steps, lengths, depths, passed[len(edges)]
 
 
 @kernel
@@ -222,65 +233,69 @@ def _divide(vertices: Array, edges: Array, breaks: Array, counts: Array, metric:
 
 
 @kernel
-def _locate(
-    points: Array, vertices: Array, edges: Array, degree: Array, edge_of: Array, share_of: Array, distance: Array
-) -> None:
-    n_rows, n_columns = points.shape
-    # Per edge from a to b: b - a, |b - a|^2, a.(b - a) and |a|^2. The spare column lets a loop take two at a time.
-    steps = np.zeros((len(edges), n_columns + 1))
-    span, offset, norm = np.zeros(len(edges)), np.zeros(len(edges)), np.zeros(len(edges))
-    for edge in range(len(edges)):
+def _locate(points: Array, vertices: Array, edges: Array, degree: Array) -> tuple[Array, Array, Array]:
+    (n_rows, n_columns), n_edges = points.shape, len(edges)
+    n_padded = (n_columns + 3) // 4 * 4  # so that a loop can take four columns at a time
+    # Per edge from a to b: a, b - a, |b - a|^2, a.(b - a), |a|^2, and the range of a share.
+    starts, steps, parts = np.zeros((n_padded, n_edges)), np.zeros((n_padded, n_edges)), np.zeros((6, n_edges))
+    span, per_span, offset, norm, lowest, highest = parts[0], parts[1], parts[2], parts[3], parts[4], parts[5]
+    for edge in range(n_edges):
+        tail, head = edges[edge, 0], edges[edge, 1]
         for column in range(n_columns):
-            start = vertices[edges[edge, 0], column]
-            steps[edge, column] = vertices[edges[edge, 1], column] - start
-            span[edge] += steps[edge, column] * steps[edge, column]
-            offset[edge] += start * steps[edge, column]
+            starts[column, edge] = start = vertices[tail, column]
+            steps[column, edge] = step = vertices[head, column] - start
+            span[edge] += step * step
+            offset[edge] += start * step
             norm[edge] += start * start
+        span[edge] = max(span[edge], 1e-300)
+        per_span[edge] = 1 / span[edge]  # Unless it is stored, the compiler divides again for every row.
+        lowest[edge], highest[edge] = -np.inf if degree[tail] == 1 else 0.0, np.inf if degree[head] == 1 else 1.0
 
-    tile = np.zeros((n_columns + 1, _TILE))
-    to_start, along = np.zeros(_TILE), np.zeros(_TILE)
-    least, nearest = np.zeros(_TILE), np.zeros(_TILE)
+    edge_of, share_of, distance = np.empty(n_rows, np.int64), np.empty(n_rows), np.empty(n_rows)
+    tile, lines = np.zeros((n_padded, _TILE)), np.zeros((3, _TILE))
+    to_start, along, least = lines[0], lines[1], lines[2]
+    nearest = np.empty(_TILE, np.uint64)  # An index with no sign needs no test for one.
     for first in range(0, n_rows, _TILE):
-        count = min(_TILE, n_rows - first)
-        for i in range(count):
-            least[i], nearest[i] = np.inf, 0.0
-            for column in range(n_columns):
-                tile[column, i] = points[first + i, column]
-        for edge in range(len(edges)):
-            if edge == 0 or edges[edge, 0] != edge:  # Otherwise the last edge has led to this one's start.
-                for i in range(count):
-                    to_start[i] = 0.0
-                for column in range(n_columns):
-                    start = vertices[edges[edge, 0], column]
-                    for i in range(count):
-                        to_start[i] += start * tile[column, i]
-            for column in range(0, n_columns, 2):
-                step, next_step = steps[edge, column], steps[edge, column + 1]
-                for i in range(count):
-                    along[i] += step * tile[column, i] + next_step * tile[column + 1, i]
-            squared, reach, base = span[edge], offset[edge], norm[edge]
-            per_squared = 1.0 / max(squared, 1e-300)
+        count, block = min(_TILE, n_rows - first), points[first:]
+        for column in range(n_columns):
             for i in range(count):
-                ahead = along[i] - reach
+                tile[column, i] = block[i, column]
+        for i in range(count):
+            least[i], nearest[i] = np.inf, 0
+        for edge in range(n_edges):
+            if edge == 0 or edges[edge, 0] != edge:  # Otherwise the last edge has led to this one's start.
+                for column in range(n_columns):
+                    start = starts[column, edge]
+                    for i in range(count):
+                        to_start[i] = (to_start[i] if column else 0.0) + start * tile[column, i]
+            for column in range(0, n_padded, 4):
+                w, x, y, z = tile[column], tile[column + 1], tile[column + 2], tile[column + 3]
+                four = steps[column:, edge]
+                a, b, c, d = four[0], four[1], four[2], four[3]
+                for i in range(count):
+                    along[i] = (along[i] if column else 0.0) + a * w[i] + b * x[i] + c * y[i] + d * z[i]
+            squared, per_squared, reach, base = span[edge], per_span[edge], offset[edge], norm[edge]
+            for i in range(count):
+                ahead, best, best_edge = along[i] - reach, least[i], nearest[i]
                 share = min(max(ahead * per_squared, 0.0), 1.0)
                 # The squared distance, less |x|^2, which is the same for every edge.
                 gap = base - 2 * to_start[i] + share * (share * squared - 2 * ahead)
-                nearest[i] = edge if gap < least[i] else nearest[i]
-                least[i] = min(gap, least[i])
+                nearest[i] = np.uint64(edge) if gap < best else best_edge
+                least[i] = gap if gap < best else best
                 to_start[i] += along[i]
-                along[i] = 0.0
 
         # The expansion above loses digits, so measure the chosen edge again from differences.
+        for column in range(n_columns):
+            for i in range(count):
+                tile[column, i] -= starts[column, nearest[i]]
+                along[i] = (along[i] if column else 0.0) + tile[column, i] * steps[column, nearest[i]]
         for i in range(count):
-            row, edge, ahead = first + i, int(nearest[i]), 0.0
-            tail, head = edges[edge, 0], edges[edge, 1]
-            for column in range(n_columns):
-                ahead += (points[row, column] - vertices[tail, column]) * steps[edge, column]
-            free = ahead / max(span[edge], 1e-300)
-            share, gap = min(max(free, 0.0), 1.0), 0.0
-            for column in range(n_columns):
-                miss = points[row, column] - vertices[tail, column] - share * steps[edge, column]
-                gap += miss * miss
-            if (free < 0 and degree[tail] == 1) or (free > 1 and degree[head] == 1):
-                share = free
-            edge_of[row], share_of[row], distance[row] = edge, share, gap
+            along[i] /= span[nearest[i]]
+        for column in range(n_columns):
+            for i in range(count):
+                miss = tile[column, i] - min(max(along[i], 0.0), 1.0) * steps[column, nearest[i]]
+                least[i] = (least[i] if column else 0.0) + miss * miss
+        for i in range(count):
+            row, share = np.uint64(first + i), min(max(along[i], lowest[nearest[i]]), highest[nearest[i]])
+            edge_of[row], share_of[row], distance[row] = nearest[i], share, least[i]
+    return edge_of, share_of, distance
