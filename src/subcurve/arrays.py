@@ -12,11 +12,15 @@ Array = NDArray[Any]
 _VALUES_AT_ONCE = 16_000
 
 
+def is_even(values: Array) -> bool:
+    return not np.count_nonzero(values != values[0])
+
+
 def weighted_quantiles(values: Array, weights: Array, shares: tuple[float, ...]) -> Array:
     """For each share, the smallest value with at least that share of the weight at or below it."""
     # The allowance keeps rounding from deciding when a value has exactly that share below it.
     goals = [share - 1e-9 for share in shares]
-    if weights[0] and not np.count_nonzero(weights != weights[0]):  # Sorting is much quicker than ranking.
+    if weights[0] and is_even(weights):  # Sorting is much quicker than ranking.
         return np.sort(values).take([max(math.ceil(goal * len(values)) - 1, 0) for goal in goals])
     order = values.argsort()
     below = weights[order].cumsum()

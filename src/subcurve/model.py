@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from subcurve.arrays import Array, squared_norms, whitener
+from subcurve.arrays import Array, is_even, squared_norms, whitener
 from subcurve.background import Background
 from subcurve.blocks.scaler import Centred, Scaler, row_totals
 from subcurve.fitting.mixture import Mixture
@@ -94,7 +94,8 @@ class CurveModel:
             points = np.where(reading.inexact[:, None], expected_points(self.mixture, *reading.doubtful)[0], points)
         where, distance = self.curve.locate(points, self.metric)
         reading.blanked(where.share)
-        distance *= self._precisions[where.edge]
+        if self._precisions is not None:
+            distance *= self._precisions[where.edge]
         return where, distance if reading.inexact is None else distance * ~reading.inexact
 
     def place(self, block: Any, *known: Array) -> Array:
@@ -157,10 +158,10 @@ class CurveModel:
         return replace(self, curve=self.curve.starting_at(origin / self.unit))
 
     @cached_property
-    def _precisions(self) -> Array:
-        """For each edge of the curve, from the width of the nearest part of the mixture."""
-        if np.ptp(self.mixture.width) == 0:
-            return np.ones(len(self.curve.lengths))
+    def _precisions(self) -> Array | None:
+        """For each edge of the curve, from the width of the nearest part of the mixture, if the widths differ."""
+        if is_even(self.mixture.width):
+            return None
         return self.mixture.width[self.mixture.skeleton.locate(self.curve.midpoints, self.metric)[0].edge] ** -2
 
     @cached_property

@@ -125,7 +125,7 @@ class Scaler:
             centred, total = Centred(values, self.centre / self.scale), values.data.sum()
         else:
             centred = Centred(np.array(block, dtype=float, order="C", copy=None if overwrite else True))
-            total = _standardise(centred.values, self.centre, 1 / self.scale)
+            total = _standardise(centred.values.reshape(-1), self.centre, 1 / self.scale)
             if allow_missing and math.isnan(total):
                 missing = np.empty(block.shape, bool)
                 centred, total = Centred(centred.values, None, missing), _clear_missing(centred.values, missing)
@@ -188,12 +188,18 @@ def root_shares(block: Any) -> Any:
 
 
 @kernel
-def _standardise(values: Array, centre: Array, factor: Array) -> float:
-    total = 0.0
-    for row in range(len(values)):
+def _standardise(cells: Array, centre: Array, factor: Array) -> float:
+    """`cells` holds row after row. Short rows are taken several at a time, to fill the vector instructions."""
+    size, total = len(centre) * (32 if len(centre) < 64 else 1), 0.0
+    centres, factors = np.empty(size), np.empty(size)
+    for first in range(0, size, len(centre)):
         for column in range(len(centre)):
-            values[row, column] = (values[row, column] - centre[column]) * factor[column]
-            total += values[row, column]
+            centres[first + column], factors[first + column] = centre[column], factor[column]
+    for first in range(0, len(cells), size):
+        run = cells[first : first + size]
+        for i in range(len(run)):
+            run[i] = (run[i] - centres[i]) * factors[i]
+            total += run[i]
     return total
 
 

@@ -42,7 +42,7 @@ def iterate(curve: Skeleton, sample: Sample, df: float, max_iter: int) -> Princi
         if reach is None:
             reach = outlier_reach(distance, sample.weights, curve.vertices)
         # Weight fades out between one and two times the reach, so that the rounds can settle.
-        weights = sample.shares * np.clip(2 - np.sqrt(distance / reach), 0, 1)
+        weights = sample.shares * (2 - np.sqrt(distance / reach)).clip(0.0, 1.0)
         first, end = 0.0, curve.length
         if not curve.closed:
             counted = position[weights > 0]
@@ -70,4 +70,5 @@ def outlier_reach(distance: Array, weights: Array, vertices: Array) -> float:
 
     The floor keeps the rows of a noise-free corner, which the smoother cuts, from being dropped.
     """
-    return max(far_fence(distance, weights), 0.15**2 * float(vertices.var(axis=0).sum()), 1e-300)
+    offsets = (vertices - vertices.sum(axis=0) / len(vertices)).ravel()
+    return max(far_fence(distance, weights), 0.15**2 * float(offsets @ offsets) / len(vertices), 1e-300)

@@ -104,7 +104,7 @@ class Sample:
 
     def rounded(self) -> "Sample":
         """To about six digits: a search can blow the last digit up into a different answer."""
-        step = 2.0 ** (np.floor(np.log2(np.abs(self.points).max(axis=0) + 1e-300) + 0.3) - 18)
+        step = 2.0 ** (np.floor(np.log2(np.abs(self.columns).max(axis=1) + 1e-300) + 0.3) - 18)
         weights = self.weights.astype(np.float32).astype(float)
         return replace(self, points=np.rint(self.points / step) * step, weights=weights)
 

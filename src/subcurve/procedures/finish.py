@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from subcurve.arrays import Array, far_fence, weighted_quantiles
 from subcurve.classic.hastie_stuetzle import outlier_reach
+from subcurve.compiled import kernel
 from subcurve.fitting import em
 from subcurve.fitting.mixture import Mixture
 from subcurve.fitting.sample import Sample
@@ -160,8 +160,22 @@ def _outer_limits(distances: Array, weights: Array, position: Array) -> Array:
     # What is usual at some place, such as the rare end of a gradient, is no outlier.
     members = np.flatnonzero(weights > 1e-3 * weights.mean())
     members = members[position[members].argsort()]
-    usual = np.array([median_filter(values[members], 5, mode="mirror").max() for values in (outside, overall)])
+    usual = np.array([_highest_median(values[members]) for values in (outside, overall)])
     return np.where(usual > limits, 1.5 * usual, limits)
+
+
+@kernel
+def _highest_median(values: Array) -> float:
+    """Of any five values in a row, with a mirror at each end."""
+    highest, window, period = -np.inf, np.zeros(5), max(2 * len(values) - 2, 1)
+    for step in range(-2, len(values) + 2):
+        at = step if 0 <= step < len(values) else min(step % period, -step % period)
+        window[step % 5] = values[at]
+        if step >= 2:
+            a, b, c, d, e = window[0], window[1], window[2], window[3], window[4]
+            one, other = max(min(a, b), min(c, d)), min(max(a, b), max(c, d))  # the middle two of the four
+            highest = max(highest, min(one, other), min(max(one, other), e))
+    return highest
 
 
 def _with_tips_drawn_out(tree: Skeleton, where: Location, members: Array) -> Skeleton:
@@ -210,9 +224,10 @@ def _cover(
     if len(model.metric) > 1 and last > first:
         # A row or two that noise has carried far past an end should not draw the curve out after them.
         inner = weighted_quantiles(position, head.weights, (0.01, 0.99))
-        noise = np.sqrt(np.trace(model.mixture.noise) / len(model.metric))
-        excess = np.array([inner[0] - first, last - inner[1]]) - _LONGEST_SPUR * (last - first)
-        first, last = (first, last) + np.clip(excess, 0, 2 * noise) * [1, -1]
+        noise = np.sqrt(model.mixture.noise.trace() / len(model.metric))
+        spur = _LONGEST_SPUR * (last - first)
+        first += min(max(inner[0] - first - spur, 0), 2 * noise)
+        last -= min(max(last - inner[1] - spur, 0), 2 * noise)
     margin = 1e-9 * model.curve.length  # so that rounding cannot put the outermost rows beyond the ends
     first = 0.0 if 0 in pins else first - margin
     last = model.curve.length if -1 in pins else last + margin

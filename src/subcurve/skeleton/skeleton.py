@@ -114,6 +114,8 @@ class Skeleton:
 
     def share_out(self, n_edges: int, metric: Array) -> Array:
         """Counts of edges for the branches that make about `n_edges` of one length under `metric`."""
+        if len(self.graph.counts) == 1:
+            return np.array([n_edges], np.int64)
         lengths = np.add.reduceat(self.mapped(metric.T).lengths + 1e-300, self.graph.breaks[:-1])
         return np.maximum(np.rint(n_edges * lengths / lengths.sum()), 1).astype(np.int64)
 
@@ -142,7 +144,7 @@ class Skeleton:
     def find(self, position: Array) -> Location:
         """A cycle wraps, and a path continues straight."""
         position = np.asarray(position % self.length if self.closed else position, dtype=float)
-        edge = np.searchsorted(self.arc[1:-1], position, side="right")
+        edge = self.arc[1:-1].searchsorted(position, side="right")
         return Location(edge, (position - self.arc[edge]) / np.maximum(self.lengths[edge], 1e-300))
 
     def at(self, position: Array) -> Array:
@@ -152,12 +154,12 @@ class Skeleton:
         """The path from one position to another, cut short or continued as needed."""
         margin = 1e-6 * (end - start)  # A shorter end edge would have no reliable direction.
         arc = self.arc[: len(self.vertices)]
-        first, last = self.at(np.array([start, end]))
-        return through(np.vstack([first, self.vertices[(arc > start + margin) & (arc < end - margin)], last]))
+        ends = self.at(np.array([start, end]))
+        return through(np.concatenate([ends[:1], self.vertices[(arc > start + margin) & (arc < end - margin)], ends[1:]]))
 
     def reversed(self) -> "Skeleton":
         """The other direction. A cycle keeps its origin."""
-        return through(np.roll(self.vertices[::-1], int(self.closed), axis=0), self.closed)
+        return through(np.roll(self.vertices[::-1], 1, axis=0) if self.closed else self.vertices[::-1], self.closed)
 
     def starting_at(self, origin: float) -> "Skeleton":
         """The same cycle with another origin."""

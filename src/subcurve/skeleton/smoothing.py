@@ -53,7 +53,7 @@ def smooth(graph: Graph, sums: Sums, df: float, pins: dict[int, Array] | None = 
 
 def on_chain(graph: Graph, place: Array) -> Location:
     """Places from 0 to 1 along a path or round a cycle whose edges are of one length."""
-    along = np.minimum(np.maximum(place, 0.0), 1.0) * len(graph.edges)
+    along = (place * len(graph.edges)).clip(0.0, len(graph.edges))
     edge = np.minimum(along.astype(np.int64), len(graph.edges) - 1)
     return Location(edge, along - edge)
 
