@@ -140,7 +140,7 @@ def leftward(model: CurveModel, where: Location, points: Array) -> Array:
     vertices = model.curve.vertices
     vertices = model.scaler.undo(vertices @ model.loadings) if len(model.projection) == 2 else vertices * model.unit
     skeleton = Skeleton(vertices, model.curve.graph)
-    heading, residuals = _unit(skeleton.steps)[where.edge], points - skeleton.point(where)
+    heading, residuals = _unit(skeleton.steps).take(where.edge, axis=0), points - skeleton.point(where)
     return heading[:, 0] * residuals[:, 1] - heading[:, 1] * residuals[:, 0]
 
 

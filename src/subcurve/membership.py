@@ -1,5 +1,6 @@
 """How far each row lies from a model's skeleton, and whether it belongs there."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def describe(model: CurveModel, block: Any, *known: Array) -> Array:
     reading = model.read(block, *known)
     where, distances = model.distances(reading)
     with np.errstate(over="ignore", invalid="ignore"):
-        membership = 1 / (1 + np.max(distances / model.limits, axis=1) ** _SHARPNESS)
+        membership = 1 / (1 + reduce(np.maximum, map(np.divide, distances.T, model.limits)) ** _SHARPNESS)
     if model.mixture.clutter_share:
         membership = np.minimum(membership, mixture_terms(model, reading)[1])
     size = np.ones(len(membership)) if model.scaler.total is None else row_totals(block) / model.scaler.total

@@ -109,7 +109,10 @@ class Mixture:
     def assign(
         self, columns: Array, weights: Array, log_clutter: Array, targets: Array, pull: bool = False
     ) -> Assignment:
-        """The E step, for points as `columns`. It sums `targets`, also as columns, at each vertex."""
+        """The E step, for points as `columns`. It sums `targets`, also as columns, at each vertex.
+
+        With no targets, it sums nothing: only what it says about each row is filled in.
+        """
         skeleton, metric = self.skeleton, self.metric
         constant = log_t_constant(metric, self.tail) + math.log1p(-self.clutter_share)
         rival = math.log(self.clutter_share) if self.clutter_share else -math.inf
@@ -213,6 +216,8 @@ def _assign(
                 )
                 for i in range(count):
                     pulled[i] += damped[i] * total[i] * (centre + shift[i] * step - values[i])
+            if not len(targets):
+                continue
             held, weight, lean, stretch = 0.0, 0.0, 0.0, 0.0
             for i in range(count):
                 held += odds[i] * portion[i]

@@ -25,7 +25,7 @@ from subcurve.io.messages import TableError, printable, quoted
 
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
 _NAME_IT = "name the encoding with --encoding, such as cp1252, cp1250 or shift_jis."
-_BLOCK, _MAX_LINE_BYTES = 2**20, 2**24
+_BLOCK, _SCAN, _MAX_LINE_BYTES = 2**20, 2**18, 2**24
 _WORDS = re.compile(rb"[^\x01-\x1f,-9;]{2,}|[\x80-\xff]")
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
@@ -37,9 +37,8 @@ def read_delimited(
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
     if not (size := len(data) - len(tail := data[-_BLOCK:]) + len(tail.rstrip(b"\n\x1a"))) or data.isspace():
         raise TableError("The input is empty.")
-    check_limit(data.count(b"\n") if size > MAX_ROWS else 0, MAX_ROWS, "lines")
-    lines = _cut_after("\n", data, size)
-    check_limit(pc.max(pc.binary_length(lines)).as_py(), _MAX_LINE_BYTES, "bytes in one line")
+    lines = _cut_after("\n", data, size, MAX_ROWS, "lines")
+    check_limit(int(np.diff(_bounds(lines)).max()), _MAX_LINE_BYTES, "bytes in one line")
     if hint := re.match(rb'"?sep=([,;|\t])"?\n', data):
         delimiter = delimiter or hint[1].decode()
     last = _choose_delimiter(lines[-5:], delimiter)
@@ -79,14 +78,22 @@ def _to_utf8(data: bytes, given: str | None) -> tuple[bytes, list[str]]:
     return data, [f"Text was read as {quoted(encoding)}."]
 
 
-def _cut_after(marks: str, data: bytes, size: int) -> pa.Array:
-    """The text in pieces that each end with one of `marks`, without a copy."""
-    codes, ends = np.frombuffer(data, np.uint8, size), [np.array([0])]
-    for start in range(0, size, _BLOCK):
-        found = reduce(np.logical_or, (codes[start : start + _BLOCK] == ord(mark) for mark in marks))
-        ends.append(np.flatnonzero(found) + (start + 1))
-    offsets = np.concatenate([*ends, [size]])
-    return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
+def _cut_after(marks: str, data: bytes, size: int, limit: int, unit: str) -> pa.Array:
+    """The text in at most `limit` pieces that each end with one of `marks`, without a copy."""
+    kind, offset = (pa.string(), np.int32) if size < 2**31 else (pa.large_string(), np.int64)
+    codes, bounds, count = np.frombuffer(data, np.uint8, size), bytearray(offset(0).tobytes()), 1
+    for start in range(0, size, _SCAN):
+        found = reduce(np.logical_or, (codes[start : start + _SCAN] == ord(mark) for mark in marks))
+        ends = np.add(found.nonzero()[0], start + 1, dtype=offset)
+        check_limit(count := count + len(ends), limit, unit)
+        bounds += ends.data  # This grows in place, where joining arrays would need the memory twice.
+    bounds += offset(size).tobytes()
+    return pa.Array.from_buffers(kind, count, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
+
+
+def _bounds(pieces: pa.Array) -> np.ndarray:
+    """The byte at which each piece from `_cut_after` starts, and that at which the last one ends."""
+    return np.frombuffer(pieces.buffers()[1], np.int32 if pieces.type == pa.string() else np.int64)
 
 
 def _choose_delimiter(lines: pa.Array, given: str | None) -> tuple[str, int]:
@@ -112,16 +119,16 @@ def _choose_delimiter(lines: pa.Array, given: str | None) -> tuple[str, int]:
 
 def _split(data: bytes, lines: pa.Array, delimiter: str, width: int) -> tuple[Grid, list[int]]:
     """Return the cells, and the lines that open a quote by mistake."""
-    bounds = np.frombuffer(lines.buffers()[1], np.int64)
+    bounds = _bounds(lines)
     suspects = lines[: np.searchsorted(bounds, data.rfind(b'"'), "right")]
     plain = '^(?:(?:"[^"{0}]*"|[^"{0}]*)(?:{0}|\n?$))*$'.format(f"\\x{ord(delimiter):02x}")
     if delimiter != " " and pc.all(pc.match_substring_regex(suspects, plain), min_count=0).as_py():
         # No quote hides a delimiter or a line break, so no cell need become a Python object.
-        cells = _cut_after(f"{delimiter}\n", data, bounds[-1])
-        starts = np.append(np.searchsorted(np.frombuffer(cells.buffers()[1], np.int64), bounds[:-1]), len(cells))
+        cells = _cut_after(f"{delimiter}\n", data, int(bounds[-1]), MAX_CELLS, "cells")
+        starts = np.append(np.searchsorted(_bounds(cells), bounds[:-1]), len(cells))
         padding = f'{delimiter}"{_PADDING}'
-        filled = pc.match_substring_regex(lines, "[^" + "".join(f"\\x{{{ord(c):x}}}" for c in padding) + "]")
-        return Grid(partial(_trimmed, cells, padding), starts, np.arange(len(lines)) + 1, filled), []
+        filled = _filled(data, lines, padding)
+        return Grid(partial(_trimmed, cells, padding), starts, np.arange(1, len(lines) + 1), filled), []
     parts, facts, records = [], [], _records(lines, delimiter)
     while batch := list(islice(records, 1 + 2**18 // width)):
         parts.append(pa.array([cell for _, row, _ in batch for cell in row], pa.large_string()))
@@ -129,6 +136,16 @@ def _split(data: bytes, lines: pa.Array, delimiter: str, width: int) -> tuple[Gr
     firsts, widths, filled, is_stray = np.concatenate(facts).T
     text = partial(_trimmed, pa.concat_arrays(parts), _PADDING)
     return Grid(text, np.append(0, widths).cumsum(), firsts, filled), firsts[is_stray > 0].tolist()
+
+
+def _filled(data: bytes, lines: pa.Array, padding: str) -> np.ndarray:
+    """Whether each line holds more than padding. Its first byte nearly always tells."""
+    bounds = _bounds(lines)
+    tells = np.array([code < 128 and chr(code) not in padding for code in range(256)])
+    filled = tells[np.frombuffer(data, np.uint8, bounds[-1]).take(bounds[:-1], mode="clip")]
+    pattern = "[^" + "".join(f"\\x{{{ord(c):x}}}" for c in padding) + "]"
+    filled[~filled] = pc.match_substring_regex(lines.filter(~filled), pattern)
+    return filled
 
 
 def _trimmed(cells: pa.Array, padding: str, places: Any) -> pa.Array:

@@ -61,7 +61,7 @@ def cut_table(
         columns = [cells for column, cells in zip(spread(width), sample, strict=True) if column in layout.numeric]
         # 1.234 above 987, in a file with the semicolons of a decimal-comma locale, may well be 1234.
         may_group = semicolons and any(len({"." in c for c in cells if c[-1:].isdigit()}) == 2 for cells in sample)
-        cells = (pair for cells in columns for pair in zip(grid.lines[rows], cells, strict=False))
+        cells = (pair for cells in columns for pair in zip(grid.lines[rows[:HEAD_LINES]], cells, strict=False))
         number_format = replace(number_format, decimal=infer_decimal(cells, may_group))
         if number_format.decimal == ",":
             notes.append("Commas were read as decimal marks (--decimal names the mark).")

@@ -14,6 +14,7 @@ from subcurve.io.frames import unique_names
 from subcurve.io.messages import printable
 from subcurve.io.tables import Table
 
+_BATCH_ROWS = 16_384
 _FORMULA = r"^\s*[-=+@].|^[\t\r]"
 _HARMLESS = r"^(?:[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[-+/]+)$"
 
@@ -41,10 +42,11 @@ def _write(columns: list[pa.Array], file: BinaryIO, to_terminal: bool) -> None:
     # Arrow quotes every string or none. Semicolons and tabs split cells in some spreadsheets.
     risks = (pc.match_substring_regex(column, '[",;\t\r\n]') for column in columns if column.type == pa.string())
     style = "needed" if any(pc.any(risk).as_py() for risk in risks) else "none"
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=style, batch_size=_BATCH_ROWS)
     # Writing from Python keeps Ctrl-C, a full disk and a closed pipe as the exceptions they are.
-    for batch in pa.table(columns, names=[""] * len(columns)).to_batches(65_536):
+    for batch in pa.table(columns, names=[""] * len(columns)).to_batches(_BATCH_ROWS):
         buffer = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(batch, buffer, pyarrow.csv.WriteOptions(include_header=False, quoting_style=style))
+        pyarrow.csv.write_csv(batch, buffer, options)
         file.write(buffer.getvalue())
 
 
