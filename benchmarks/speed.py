@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import tracemalloc
 from functools import partial
 from pathlib import Path
@@ -153,12 +154,20 @@ def features_of(model, data, folder):
         "associations": lambda: diagnostics.associations(model, X),
         "differences": lambda: diagnostics.differences(model, X, by=np.arange(len(X)) % 2),
         "curvature and width": lambda: (model.curvature(data.position), model.width(data.position)),
-        "bootstrap": lambda: diagnostics.bootstrap(model, X),
-        "bootstrap, two threads": lambda: diagnostics.bootstrap(model, X, n_jobs=2),
         "compare": lambda: diagnostics.compare(X),
         "plot.curve": lambda: draw(subcurve.plot.curve, model, X),
         "report": lambda: subcurve.report.write_report(model, X, folder / "report.html"),
     }
+
+
+def resampling():
+    for n_rows in (500, 10**6):
+        X = datasets.make_curve("arc", n_rows, n_noise=8).X
+        run = partial(subcurve.diagnostics.bootstrap, SubspaceCurve().fit(X), X)
+        alone = show(f"bootstrap, {n_rows:,} x 10", seconds(run))
+        if n_rows == 500:
+            show("  two processes, which must start", alone / timeit.timeit(partial(run, n_jobs=2), number=1), "x")
+        show("  two processes, already running", alone / seconds(partial(run, n_jobs=2)), "x")
 
 
 def kernel():
@@ -262,7 +271,7 @@ def cluster():
 
 SECTIONS = {
     section.__name__: section
-    for section in (scaling, trees, knowledge, features, kernel, memory, wide, command, cluster)
+    for section in (scaling, trees, knowledge, features, resampling, kernel, memory, wide, command, cluster)
 }
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Trends, shares of variance, the bootstrap and the comparison, against simulation and scikit-learn."""
 
 import inspect
+import os
 import warnings
 
 import dask.array as da
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from joblib import parallel_config
 from scipy import sparse
 from scipy.stats import multivariate_normal
 from sklearn import config_context
@@ -159,15 +161,50 @@ def only_from_pandas(*_):
     assert inspect.currentframe().f_back.f_globals["__name__"].startswith("pandas.")
 
 
-def test_threads_change_nothing_and_unsettled_refits_are_silent(bend, monkeypatch):
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_workers_change_nothing_and_unsettled_refits_are_silent(bend, monkeypatch, backend):
     table = bend[1]
     with pytest.warns(ConvergenceWarning):
         model = PrincipalCurve(df=12, closed=False, max_iter=1).fit(table)
-    with warnings.catch_warnings(action="error"), monkeypatch.context() as patch:
+    with warnings.catch_warnings(action="error"), monkeypatch.context() as patch, parallel_config(backend):
         patch.setattr(warnings, "simplefilter", only_from_pandas)
         one, three = (bootstrap(model, table, n_resamples=5, n_jobs=n_jobs) for n_jobs in (1, 3))
     np.testing.assert_array_equal(one.deviations, three.deviations)
     assert one.refits.equals(three.refits)
+
+
+@pytest.mark.parametrize("case", ["known", "tree", "order", "dask", "sparse"])
+def test_processes_give_the_same_bootstrap(bend, case):
+    (model, table, angle), known = bend, {}
+    if case == "known":
+        known = {"batch": np.arange(200) % 2, "errors": 0.01, "time": angle, "groups": np.arange(200) % 20}
+        model = SubspaceCurve().fit(table, **known)
+    elif case == "tree":
+        model = SubspaceTree().fit(table := datasets.make_tree(300).X)
+    elif case == "order":
+        model = PrincipalCurve(df=6, closed=False, init=angle).fit(table)
+    else:
+        table = CONTAINERS[case](table)
+    one, two = (bootstrap(model, table, n_resamples=3, n_jobs=n_jobs, **known) for n_jobs in (1, 2))
+    np.testing.assert_array_equal(one.deviations, two.deviations)
+    assert one.refits.equals(two.refits)
+
+
+def test_warnings_and_errors_of_other_processes_reach_the_caller(bend):
+    class Troubled(PrincipalCurve):
+        def _fit_study(self, study, settings):
+            if os.getpid() != caller:
+                if self.max_iter == 99:
+                    raise RuntimeError("broken")
+                warnings.warn("from afar", DeprecationWarning, stacklevel=1)
+            return super()._fit_study(study, settings)
+
+    caller, table = os.getpid(), bend[1]
+    model = Troubled(df=6, closed=False).fit(table)
+    with pytest.warns(DeprecationWarning, match="from afar"):
+        bootstrap(model, table, n_resamples=2, n_jobs=2)
+    with pytest.raises(RuntimeError, match="broken"):
+        bootstrap(model.set_params(max_iter=99), table, n_resamples=2, n_jobs=2)
 
 
 @containers
@@ -252,10 +289,11 @@ def test_groups_that_differ_widen_the_band():
     assert by_group > 1.5 * by_row
 
 
-def test_refits_that_fail_score_zero():
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_refits_that_fail_score_zero(n_jobs):
     table = np.array([[0.0, 0], [1, 1], [2, 3]])
     with pytest.warns(UserWarning, match="refits failed"):
-        result = bootstrap(PrincipalCurve().fit(table), table)
+        result = bootstrap(PrincipalCurve().fit(table), table, n_jobs=n_jobs)
     assert result.order_stability == pytest.approx(result.refits["curved"].notna().mean())
 
 

@@ -3,16 +3,14 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from sklearn.base import clone
 
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
-from subcurve.blocks.threads import one_blas_thread
 from subcurve.diagnostics.plane import curve_plane
 from subcurve.diagnostics.tables import (
     affordable_rows,
@@ -23,6 +21,7 @@ from subcurve.diagnostics.tables import (
     sample_index,
     subset,
 )
+from subcurve.diagnostics.workers import run_all
 from subcurve.estimators import checks
 from subcurve.estimators.knowledge import Knowledge
 from subcurve.estimators.projection import project_rows
@@ -104,7 +103,8 @@ def bootstrap(
     random_state : int, generator or None
     feature_names : names for the columns, in place of the table's own
     n_jobs : int, optional
-        Threads for the refits, by default the model's own. The result does not depend on it.
+        Processes for the refits, by default as many as the model's `n_jobs`. They take about a second to start,
+        and later calls use them again. The result does not depend on it.
 
     Returns
     -------
@@ -121,7 +121,8 @@ def bootstrap(
     names, seed = column_names(rows, feature_names), checks.check_seed(random_state)
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.9; got {level!r}.")
-    n_resamples, n_threads = checks.check_count("n_resamples", n_resamples, 2), checks.count_threads(n_jobs)
+    n_resamples = checks.check_count("n_resamples", n_resamples, 2)
+    n_workers = min(rows.n_threads if n_jobs is None else checks.count_threads(n_jobs), n_resamples)
     size = affordable_rows(rows, checks.check_count("max_rows", max_rows, 2))
     weights, groups = checks.check_weights(sample_weight, len(rows)), checks.check_groups(groups, len(rows))
     if time is None and "time_agreement" in model._fitted().judged.findings:
@@ -135,13 +136,12 @@ def bootstrap(
     weighted = np.flatnonzero(weights)
     judges = subset(rows, weighted[sample_index(Rows(weighted[:, None]), affordable_rows(rows, _JUDGING_ROWS))])
     index, points = band_points(fitted)
-    trial = Trial(
-        model, fitted, rows, groups, time, period, judges, Location.of(judges.stack(fitted.place)), index, points
-    )
-    draws = _draws(weights, groups, n_resamples, size, seed)
-    with one_blas_thread():
-        threads = Parallel(rows.n_threads if n_jobs is None else n_threads, backend="threading")
-        results = threads(delayed(trial.run)(draw) for draw in draws)
+    trial = Trial(model, fitted, period, judges, Location.of(judges.stack(fitted.place)), index, points)
+    resamples = (Resample(rows, draw, groups, time) for draw in _draws(weights, groups, n_resamples, size, seed))
+    # An order given as init belongs to the whole table, so then the rows not drawn stay, with no weight.
+    init = getattr(model, "init", "auto")
+    is_order = not isinstance(init, str) and np.size(init) == len(init)
+    results = run_all(trial.run, resamples if is_order else map(Resample.drawn, resamples), n_workers, is_order)
     failures = [result for result in results if isinstance(result, ValueError)]
     if len(results) - len(failures) < 2:
         raise ValueError(f"The model could not be refitted to resampled rows of X. {failures[0]}")
@@ -155,25 +155,37 @@ def bootstrap(
     return Bootstrap(order, subspace, shape, level, curve, lower, upper, refits, deviations)
 
 
+class Resample(NamedTuple):
+    """The rows of one refit, which are all that a worker needs of the table."""
+
+    rows: Rows
+    weights: Array
+    groups: Array | None
+    time: Array | None
+
+    def drawn(self) -> "Resample":
+        """Without the rows of no weight."""
+        index = np.flatnonzero(self.weights)
+        groups, time = (None if values is None else values[index] for values in (self.groups, self.time))
+        return Resample(subset(self.rows, index), self.weights[index], groups, time)
+
+
 @dataclass(frozen=True)
 class Trial:
     """What every refit starts from and is compared with: `where` the fit has the `judges`, and its `points`."""
 
     model: Any
     fitted: CurveModel
-    rows: Rows
-    groups: Array | None
-    time: Array | None
     period: Any
     judges: Rows
     where: Location
     index: pd.Index
     points: Array
 
-    def run(self, draw: Array) -> tuple[dict[str, Any], Array] | ValueError:
-        """The scores of a refit with these weights and its deviations from `points`, or why there is none."""
+    def run(self, resample: Resample) -> tuple[dict[str, Any], Array] | ValueError:
+        """The scores of a refit to these rows and its deviations from `points`, or why there is none."""
         try:
-            refit = self._refit(draw)
+            refit = self._refit(resample)
             theirs, judges = refit._read(_plain(self.judges.table), *self._known(self.judges))
             where = Location.of(judges.stack(theirs.place))
         except ValueError as error:
@@ -182,16 +194,11 @@ class Trial:
         order, points = compare(theirs, where)
         return {"order": order, **_likeness(self.model, refit)}, (points - self.points).astype(np.float32)
 
-    def _refit(self, draw: Array) -> Any:
-        refit, init = clone(self.model).set_params(verbose=False, n_jobs=None), getattr(self.model, "init", "auto")
-        # An order given as init belongs to the whole table, so then the rows not drawn stay, with no weight.
-        is_order = not isinstance(init, str) and np.size(init) == len(init)
-        index = np.arange(len(draw)) if is_order else np.flatnonzero(draw)
-        rows = self.rows if is_order else subset(self.rows, index)
-        groups, time = (None if values is None else values[index] for values in (self.groups, self.time))
+    def _refit(self, resample: Resample) -> Any:
+        refit, (rows, weights, groups, time) = clone(self.model).set_params(verbose=False, n_jobs=None), resample
         knowledge = Knowledge(*self._known(rows), time, self.period)
         # No warning: an unsettled refit shows as instability.
-        refit._fit(_plain(rows.table), draw[index], None, groups, knowledge, stacklevel=0)
+        refit._fit(_plain(rows.table), weights, None, groups, knowledge, stacklevel=0)
         return refit
 
     def _known(self, rows: Rows) -> tuple[Any, Any, Any]:

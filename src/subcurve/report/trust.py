@@ -50,8 +50,8 @@ def stability(subject: Subject, given: Bootstrap | None, time: Any, period: floa
     if given is None and len(subject.scene.rows) < _LEAST_ROWS:
         return Check("Stability", "Not checked: there are too few rows.", True)
     try:
-        found = given or bootstrap(
-            model, subject.X, n_resamples=_REFITS, max_rows=_REFIT_ROWS, **subject.known, **timing
+        found = given or bootstrap(  # So few refits would not repay starting other processes.
+            model, subject.X, n_resamples=_REFITS, max_rows=_REFIT_ROWS, n_jobs=1, **subject.known, **timing
         )
     except ValueError as error:
         return Check("Stability", f"Not checked. {error}", True)
