@@ -11,7 +11,8 @@ from subcurve.compiled import kernel
 from subcurve.fitting.mixture import Mixture, log_t_constant
 from subcurve.skeleton.skeleton import Location, Skeleton
 
-_VALUES_AT_ONCE = 200_000
+_VALUES_AT_ONCE = 50_000
+_TILE = 64  # Rows handled together, so that the inner loops run over rows.
 _LEAST_SPREAD = 0.3  # of an edge, where a mixture's parts have none of their own
 
 
@@ -86,16 +87,26 @@ def _posterior(
 ) -> tuple[Array, Array, Array, Array]:
     """Coordinates are those in which the noise is round. A row with doubt is taken to its own, where it is again."""
     (n_rows, n_dims), n_edges = points.shape, len(mass)
-    weight, shift, spread = np.zeros((n_rows, n_edges)), np.zeros((n_rows, n_edges)), np.zeros((n_rows, n_edges))
+    weight, shift, spread = np.empty((n_rows, n_edges)), np.empty((n_rows, n_edges)), np.empty((n_rows, n_edges))
     root, offsets, strides = np.zeros((n_dims, n_dims)), np.zeros((n_dims, n_edges)), np.zeros((n_dims, n_edges))
-    squares, products, spans, prior = np.zeros(n_edges), np.zeros(n_edges), np.zeros(n_edges), np.zeros(n_edges)
-    power, log_density = (tail + n_dims) // 2, np.zeros(n_rows)
+    lines, power, log_density = np.zeros((8, n_edges)), (tail + n_dims) // 2, np.zeros(n_rows)
+    squares, products, spans, prior = lines[0], lines[1], lines[2], lines[3]
+    precision, gain, height, reach = lines[4], lines[5], lines[6], lines[7]
     for edge in range(n_edges):
         prior[edge] = mass[edge] * math.exp((1 - n_dims) * math.log(width[edge]))
+        precision[edge] = 1 / (width[edge] * width[edge])
     for row in range(n_rows):
+        is_new = row == 0 or len(doubt) > 0  # Rows without doubt all see the edges alike.
         for a in range(n_dims):  # Factor the noise and substitute forward, a dimension at a time.
+            value = points[row, a]
+            if not is_new:
+                for edge in range(n_edges):
+                    offset = value - centres[a, edge]
+                    squares[edge] = (squares[edge] if a else 0.0) + offset * offset
+                    products[edge] = (products[edge] if a else 0.0) + offset * steps[a, edge]
+                continue
             for edge in range(n_edges):
-                offsets[a, edge], strides[a, edge] = points[row, a] - centres[a, edge], steps[a, edge]
+                offsets[a, edge], strides[a, edge] = value - centres[a, edge], steps[a, edge]
             root[a, a] = 1.0
             for b in range(a + 1 if len(doubt) else 0):
                 entry = doubt[row, a, b] + (a == b)
@@ -113,20 +124,23 @@ def _posterior(
                 squares[edge] = (squares[edge] if a else 0.0) + offsets[a, edge] * offsets[a, edge]
                 products[edge] = (products[edge] if a else 0.0) + offsets[a, edge] * strides[a, edge]
                 spans[edge] = (spans[edge] if a else 0.0) + strides[a, edge] * strides[a, edge]
+        for edge in range(n_edges if is_new else 0):
+            variance = width[edge] * width[edge]
+            inverse = 1 / (variance + along_variance * spans[edge])
+            gain[edge], height[edge] = along_variance * inverse, prior[edge] * math.sqrt(inverse)
+            reach[edge] = gain[edge] * variance / (tail + n_dims - 2)
         least, total = np.inf, 0.0
         for edge in range(n_edges):
-            variance = width[edge] * width[edge]
-            spans[edge] = 1 / (variance + along_variance * spans[edge])
-            shift[row, edge] = along_variance * spans[edge] * products[edge]
-            squares[edge] = tail + max(squares[edge] - shift[row, edge] * products[edge], 0.0) / variance
-            spread[row, edge] = math.sqrt(along_variance * spans[edge] * variance * squares[edge] / (tail + n_dims - 2))
+            shift[row, edge] = ahead = gain[edge] * products[edge]
+            squares[edge] = tail + max(squares[edge] - ahead * products[edge], 0.0) * precision[edge]
+            spread[row, edge] = math.sqrt(reach[edge] * squares[edge])
         for edge in range(n_edges):
             least = min(least, squares[edge])
         for edge in range(n_edges):
             base, value = max(least / squares[edge], 1e-4), 1.0
             for bit in range(5, -1, -1):
                 value = value * value * (base if power >> bit & 1 else 1.0)
-            weight[row, edge] = value * prior[edge] * math.sqrt(spans[edge])
+            weight[row, edge] = value * height[edge]
             total += weight[row, edge]
         for edge in range(n_edges):
             weight[row, edge] /= total
@@ -137,22 +151,36 @@ def _posterior(
 @kernel
 def _quantiles(weight: Array, mean: Array, spread: Array, shares: Array) -> Array:
     """Of a mixture of bell shapes for each row, by bisection. The bell is the biweight, which is near a normal."""
-    quantiles, parts = np.zeros((len(weight), len(shares))), np.zeros((3, weight.shape[1]))
-    for row in range(len(weight)):
-        count, total, lowest, highest = 0, 0.0, np.inf, -np.inf
-        for edge in range(weight.shape[1]):
-            if weight[row, edge] * weight.shape[1] > 2e-3:
-                reach = math.sqrt(7) * spread[row, edge]
-                parts[0, count], parts[1, count], parts[2, count] = weight[row, edge], mean[row, edge], 1 / reach
-                lowest, highest = min(lowest, mean[row, edge] - reach), max(highest, mean[row, edge] + reach)
-                count, total = count + 1, total + weight[row, edge]
+    (n_rows, n_edges), quantiles = weight.shape, np.zeros((len(weight), len(shares)))
+    parts, lines = np.zeros((3, n_edges, _TILE)), np.zeros((6, _TILE))
+    total, lowest, highest, low, high, below = lines[0], lines[1], lines[2], lines[3], lines[4], lines[5]
+    for first in range(0, n_rows, _TILE):
+        count, most = min(_TILE, n_rows - first), 0
+        for part in range(n_edges):  # A row with few parts has more of no weight.
+            for i in range(count):
+                parts[0, part, i], parts[1, part, i], parts[2, part, i] = 0.0, 0.0, 0.0
+        for i in range(count):
+            row, part = first + i, 0
+            total[i], lowest[i], highest[i] = 0.0, np.inf, -np.inf
+            for edge in range(n_edges):
+                if weight[row, edge] * n_edges > 2e-3:
+                    middle, reach = mean[row, edge], math.sqrt(7) * spread[row, edge]
+                    parts[0, part, i], parts[1, part, i], parts[2, part, i] = weight[row, edge], middle, 1 / reach
+                    lowest[i], highest[i] = min(lowest[i], middle - reach), max(highest[i], middle + reach)
+                    part, total[i] = part + 1, total[i] + weight[row, edge]
+            most = max(most, part)
         for which in range(len(shares)):
-            low, high = lowest, highest
+            for i in range(count):
+                low[i], high[i] = lowest[i], highest[i]
             for _ in range(18):
-                guess, below = (low + high) / 2, 0.0
-                for part in range(count):
-                    x = min(max((guess - parts[1, part]) * parts[2, part], -1.0), 1.0)
-                    below += parts[0, part] * (0.5 + x * (15 - x * x * (10 - 3 * x * x)) / 16)
-                low, high = (guess, high) if below < shares[which] * total else (low, guess)
-            quantiles[row, which] = (low + high) / 2
+                for part in range(most):
+                    heights, middles, scales = parts[0, part], parts[1, part], parts[2, part]
+                    for i in range(count):
+                        x = min(max(((low[i] + high[i]) / 2 - middles[i]) * scales[i], -1.0), 1.0)
+                        below[i] += heights[i] * (0.5 + x * (15 - x * x * (10 - 3 * x * x)) / 16)
+                for i in range(count):
+                    guess, is_short = (low[i] + high[i]) / 2, below[i] < shares[which] * total[i]
+                    low[i], high[i], below[i] = guess if is_short else low[i], high[i] if is_short else guess, 0.0
+            for i in range(count):
+                quantiles[first + i, which] = (low[i] + high[i]) / 2
     return quantiles

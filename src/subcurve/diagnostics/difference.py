@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from subcurve.arrays import Array
 from subcurve.blocks.threads import one_blas_thread
@@ -122,9 +121,7 @@ def _labels(places: Places, by: Any, groups: Any, df: float) -> tuple[Places, Co
     contrasts = np.linalg.svd(np.ones((1, len(labels))))[2][1:].T  # No label is the reference.
     tested = (contrasts[codes, :, None] * (places.shares @ shapes)[:, None]).reshape(len(codes), -1)
     common = places.shares @ smooth_shapes(graph, counts, _COMMON_DF * df)
-    hypothesis = Hypothesis(
-        sparse.hstack([places.offsets, sparse.csr_array(common)], "csr"), tested, units, groups is not None, least=1e-3
-    )
+    hypothesis = Hypothesis(places.offsets_with(common), tested, units, groups is not None, least=1e-3)
 
     regressors = np.array([np.kron(contrast, shapes[graph.edges].mean(axis=1)) for contrast in contrasts])
     for code, own in enumerate(regressors):
@@ -153,7 +150,7 @@ def _lineages(places: Places, lineages: Any, groups: Any, df: float) -> tuple[Pl
     common = along @ smooth_shapes(chain(N_NODES, False), along.sum(axis=0), _COMMON_DF * df)
     shapes = smooth_shapes(graph, places.shares.sum(axis=0), df * (len(chosen) + 1) / max(graph.n_tips, 2))
     hypothesis = Hypothesis(
-        sparse.hstack([places.offsets, sparse.csr_array(common)], "csr"),
+        places.offsets_with(common),
         places.shares @ shapes,
         units_for(places, groups),
         groups is not None,

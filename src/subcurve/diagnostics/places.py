@@ -9,6 +9,7 @@ from scipy import sparse
 
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
+from subcurve.diagnostics.sums import by_unit
 from subcurve.diagnostics.tables import read_rows
 from subcurve.estimators.knowledge import batch_codes, check_covariates
 from subcurve.estimators.projection import project_rows
@@ -74,7 +75,14 @@ class Places:
     @cached_property
     def order(self) -> Array:
         """Along the grid. Distance breaks the ties at a corner, so that the order of the rows does not."""
-        return np.lexsort((self.distance[self.used], self.where.share, self.where.edge))
+        edge, share = self.where
+        # Sorting by three keys is slow, so only the rows that one key leaves tied are sorted so.
+        order = np.argsort(rough := 2 * edge + share)
+        same = np.diff(rough[order]) == 0
+        is_tied = np.append(same, False) | np.append(False, same)
+        tied = np.sort(order[is_tied])
+        order[is_tied] = tied[np.lexsort((self.distance[self.used[tied]], share[tied], edge[tied]))]
+        return order
 
     @cached_property
     def covered(self) -> Array:
@@ -85,6 +93,11 @@ class Places:
         for path in self.grid.lineages:
             held[path] = np.maximum.accumulate(held[path]) & np.maximum.accumulate(held[path][::-1])[::-1]
         return held
+
+    def offsets_with(self, regressors: Array) -> sparse.csr_array:
+        """The `offsets`, and then these columns."""
+        one_unit = np.zeros(len(regressors), np.int64)
+        return sparse.hstack([self.offsets, by_unit(regressors, one_unit)], "csr")
 
     def among(self, wanted: Array) -> "Places":
         """Those of the used rows that this mask keeps."""

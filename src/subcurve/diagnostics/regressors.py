@@ -74,7 +74,7 @@ def sway_on_places(places: Places, columns: Columns) -> Array:
     axes = model.background.axes[:, :_SWAY_AXES]
     scores = places.rows.stack(lambda *block: model.read(*block).rows.times(axes))[places.used]
     trend = places.shares @ smooth_shapes(places.grid.graph, places.shares.sum(axis=0), TREND_DF)
-    nuisance = sparse.hstack([places.offsets, sparse.csr_array(trend)], "csr")
+    nuisance = places.offsets_with(trend)
     hypothesis = Hypothesis(nuisance, scores / (scores.std(axis=0) + 1e-300), places.used, least=_LEAST_OFF_CURVE)
     ratios = variance_ratios(hypothesis, columns)
     # One column's ratio may be low by chance, so each counts at least as the typical one does.

@@ -103,8 +103,8 @@ def bootstrap(
     random_state : int, generator or None
     feature_names : names for the columns, in place of the table's own
     n_jobs : int, optional
-        Processes for the refits, by default as many as the model's `n_jobs`. They take about a second to start,
-        and later calls use them again. The result does not depend on it.
+        Processes for the refits, by default as many as the model's `n_jobs`. They take a second or two to
+        start, and later calls use them again. The result does not depend on it.
 
     Returns
     -------
@@ -254,7 +254,7 @@ def _draws(weights: Array, groups: Array | None, n_resamples: int, size: int, se
     """Weights for all rows, with at most `size` above zero. A row drawn twice has twice its weight."""
     rng = np.random.default_rng(seed)
     unit = np.arange(len(weights)) if groups is None else groups
-    units = np.unique(unit[weights > 0])
+    units = np.flatnonzero(np.bincount(unit[weights > 0]))
     for _ in range(n_resamples):
         draw = weights * np.bincount(rng.choice(units, len(units)), minlength=unit.max() + 1)[unit]
         drawn = np.flatnonzero(draw)

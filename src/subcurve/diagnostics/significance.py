@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse, stats
 
 from subcurve.arrays import Array
-from subcurve.diagnostics.sums import Columns, whitening
+from subcurve.diagnostics.sums import Columns, by_unit, products, whitening
 
 _MOST_SCORES = 20_000_000
 _ROUNDING = 1e-9
@@ -81,8 +81,10 @@ def variance_ratios(hypothesis: Hypothesis, columns: Columns) -> Array:
 
 def _orthonormal(hypothesis: Hypothesis, seen: Array) -> tuple[Any, Array, Array, Array]:
     """On these rows: the nuisance, its whitening, the orthonormal rest of what is tested, and the map to that."""
-    nuisance, tested = hypothesis.nuisance[seen], hypothesis.tested[seen]
-    to_nuisance = whitening((nuisance.T @ nuisance).toarray(), _ROUNDING * len(tested))
+    nuisance, tested = hypothesis.nuisance, hypothesis.tested
+    if not seen.all():
+        nuisance, tested = nuisance[seen], tested[seen]
+    to_nuisance = whitening(products(nuisance, nuisance), _ROUNDING * len(tested))
     tested = tested - nuisance @ (to_nuisance @ (to_nuisance.T @ (nuisance.T @ tested)))
     to_tested = whitening(tested.T @ tested, hypothesis.least * len(tested))[:, : hypothesis.most]
     return nuisance, to_nuisance, tested @ to_tested, to_tested
@@ -95,13 +97,14 @@ def _judge_complete(hypothesis: Hypothesis, index: Array, seen: Array, columns: 
     if not n_tested or spare < 1:
         return None
 
-    by_unit = _by_unit(tested, np.unique(hypothesis.units[seen], return_inverse=True)[1])
-    overlap = np.hstack([by_unit.T @ nuisance @ to_nuisance, by_unit.T @ tested])
+    units = hypothesis.units[seen]
+    apart = by_unit(tested, (np.cumsum(np.bincount(units) > 0) - 1)[units])  # numbered without gaps
+    overlap = np.hstack([products(apart, nuisance) @ to_nuisance, apart.T @ tested])
     overlap = overlap.reshape(-1, n_tested, n_nuisance + n_tested)
     unbiasing, error_df = _small_sample_terms(overlap)
     if error_df < 0.5:
         return None
-    _, sums, squares = columns.sums(sparse.hstack([nuisance, by_unit], "csr"))
+    _, sums, squares = columns.sums(sparse.hstack([nuisance, apart], "csr"))
     scores = sums[nuisance.shape[1] :].reshape(len(overlap), n_tested, -1)
     effect, taken = scores.sum(axis=0), to_nuisance.T @ sums[: nuisance.shape[1]]
     misses = unbiasing @ (scores - overlap @ np.vstack([taken, effect]))
@@ -125,13 +128,6 @@ def _judge_complete(hypothesis: Hypothesis, index: Array, seen: Array, columns: 
         error_df *= np.sqrt(np.sum(sizes**2) ** 3 / np.sum(sizes**4)) / sizes.sum()
     p_value = _box_test(credited, misses, error_df, not hypothesis.are_groups)
     return Outcome(np.where(varies, p_value, 1.0), explained * varies, to_tested @ effect * varies)
-
-
-def _by_unit(tested: Array, units: Array) -> sparse.csr_array:
-    """The regressors once for each unit, zero outside its rows."""
-    n_rows, width = tested.shape
-    slots = units[:, None] * width + np.arange(width)
-    return sparse.csr_array((tested.ravel(), slots.ravel(), width * np.arange(n_rows + 1)), (n_rows, slots.max() + 1))
 
 
 def _small_sample_terms(overlap: Array) -> tuple[Array, float]:

@@ -51,7 +51,9 @@ class Columns:
             # Differences from one of the rows keep their digits, and are exactly zero in a constant column.
             centre = dense(block[:1])[0] if centre is None else centre
             centred: Centred = shifted(block, centre)
-            sums += centred.weighted_sums(sparse.csc_array(design[part]) if sparse.issparse(design) else design[part])
+            weights = design if block.shape[0] == design.shape[0] else design[part]
+            both_sparse = sparse.issparse(design) and sparse.issparse(block)
+            sums += centred.weighted_sums(sparse.csc_array(weights) if both_sparse else weights)
             squares += centred.column_squares(np.ones(block.shape[0]))
         return centre, sums, squares
 
@@ -79,6 +81,20 @@ class Columns:
             for column, values in zip(chosen, table.T, strict=True):
                 if (seen := ~np.isnan(values)).any():
                     yield column[None], seen, Columns(Rows(values[seen, None]), np.arange(seen.sum()), np.zeros(1, int))
+
+
+def by_unit(regressors: Array, units: Array) -> sparse.csr_array:
+    """The regressors once for each unit, zero outside its rows."""
+    n_rows, width = regressors.shape
+    slots, shape = units[:, None] * width + np.arange(width), (n_rows, (units.max() + 1) * width)
+    return sparse.csr_array((regressors.ravel(), slots.ravel(), width * np.arange(n_rows + 1)), shape)
+
+
+def products(one: sparse.csr_array, other: sparse.csr_array) -> Array:
+    """one.T @ other. That is several times quicker with `other` dense, unless it is mostly zeros."""
+    if 4 * other.nnz < other.shape[0] * other.shape[1]:
+        return (one.T @ other).toarray()
+    return one.T @ other.toarray()
 
 
 def whitening(gram: Array, least: float) -> Array:

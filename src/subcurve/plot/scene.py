@@ -72,7 +72,7 @@ class Scene:
         if isinstance(label, pd.Categorical):  # A rare class must not be lost to sampling.
             codes = pd.Series(label.codes)
             index = np.union1d(index, codes.groupby(codes).head(_LEAST_PER_CLASS).index)
-        index = np.random.default_rng(0).permutation(index if among is None else np.intersect1d(index, among))
+        index = np.random.default_rng(0).permutation(index if among is None else index[np.isin(index, among)])
         (projection, placed), skeleton = self.place(index), self.fitted.curve
         index, position = index[placed], projection.position[placed]
         branch = skeleton.graph.branch_of[projection._where.edge[placed]]
