@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
+from subcurve.compiled import kernel
+
 Array = NDArray[Any]
 
 _VALUES_AT_ONCE = 16_000
@@ -37,11 +39,17 @@ def far_fence(squared_distances: Array, weights: Array) -> float:
 
 
 def mean_and_covariance(points: Array, weights: Array) -> tuple[Array, Array]:
-    shares = weights / weights.sum()
-    mean = shares @ points
-    centred = points - mean
-    centred *= np.sqrt(shares)[:, None]
+    shares, centred = weights / weights.sum(), np.array(points, float, order="C")
+    mean = shares @ centred
+    _centre_and_weigh(centred, mean, np.sqrt(shares, dtype=float))
     return mean, centred.T @ centred
+
+
+@kernel
+def _centre_and_weigh(points: Array, mean: Array, factors: Array) -> None:
+    for row in range(len(points)):
+        for column in range(len(mean)):
+            points[row, column] = (points[row, column] - mean[column]) * factors[row]
 
 
 def centred_times(points: Array, origin: Array, matrix: Array) -> Array:

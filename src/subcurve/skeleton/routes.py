@@ -1,9 +1,9 @@
 """Rough skeletons through a set of points: a short tour, and the minimum spanning tree."""
 
+import math
 import statistics
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from subcurve.arrays import Array
 from subcurve.compiled import kernel
@@ -25,9 +25,7 @@ def tour(centres: Array, closed: bool, rng: np.random.Generator) -> Skeleton:
     """The shortest route found through these few points."""
     # An open route is a loop through one extra stop that is no distance from any other.
     n_stops = len(centres) + (not closed)
-    cost = np.zeros((n_stops, n_stops))
-    cost[: len(centres), : len(centres)] = cdist(centres, centres)
-    route = _shortest_loop(cost / (cost.max() or 1), rng.integers(n_stops, size=_ROUTE_STARTS))
+    route = _shortest_loop(_costs(np.array(centres, float, order="C"), n_stops), rng.integers(n_stops, size=_ROUTE_STARTS))
     if not closed:
         extra = int(route.argmax())
         route = np.concatenate([route[extra + 1 :], route[:extra]])
@@ -154,6 +152,22 @@ def _k_means(columns: Array, weights: Array, draws: Array) -> tuple[Array, Array
                     centres[centre, column] = sums[centre, column] / held[centre]
             _claim(columns, centres, centre, gap, least, owner)
     return centres, held
+
+
+@kernel
+def _costs(points: Array, n_stops: int) -> Array:
+    """The distances between stops, as shares of the longest. Stops beyond the points cost nothing."""
+    cost, longest = np.zeros((n_stops, n_stops)), 1e-300
+    for i in range(len(points)):
+        for j in range(i):
+            for column in range(points.shape[1]):
+                cost[i, j] += (points[i, column] - points[j, column]) * (points[i, column] - points[j, column])
+            cost[i, j] = math.sqrt(cost[i, j])
+            longest = max(longest, cost[i, j])
+    for i in range(len(points)):
+        for j in range(i):
+            cost[i, j] = cost[j, i] = cost[i, j] / longest
+    return cost
 
 
 @kernel

@@ -53,9 +53,7 @@ def smooth(graph: Graph, sums: Sums, df: float, pins: dict[int, Array] | None = 
 
 def on_chain(graph: Graph, place: Array) -> Location:
     """Places from 0 to 1 along a path or round a cycle whose edges are of one length."""
-    along = (place * len(graph.edges)).clip(0.0, len(graph.edges))
-    edge = np.minimum(along.astype(np.int64), len(graph.edges) - 1)
-    return Location(edge, along - edge)
+    return Location(*_on_chain(np.array(place, float), len(graph.edges)))
 
 
 def vertex_shares(graph: Graph, where: Location) -> sparse.csr_array:
@@ -80,6 +78,17 @@ def smoother_matrix(graph: Graph, weight: Array, df: float) -> Array:
 def blur(graph: Graph, values: Array, width: float) -> Array:
     """Values on the edges, spread over about `width` edges to either side. Their sum stays the same."""
     return _diffuse(graph.edges, graph.degree, values, 2 * width * width)
+
+
+@kernel
+def _on_chain(place: Array, n_edges: int) -> tuple[Array, Array]:
+    """`place` is overwritten with the shares."""
+    edge = np.empty(len(place), np.int64)
+    for row in range(len(place)):
+        along = min(max(place[row] * n_edges, 0.0), 1.0 * n_edges)
+        edge[row] = min(max(int(along), 0), n_edges - 1)
+        place[row] = along - edge[row]
+    return edge, place
 
 
 @kernel
