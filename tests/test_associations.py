@@ -11,6 +11,7 @@ from support import arc
 from subcurve import PrincipalCurve, SubspaceCurve, SubspaceTree, datasets
 from subcurve.blocks.rows import Rows
 from subcurve.diagnostics import associations, differences
+from subcurve.diagnostics.places import place_rows
 from subcurve.diagnostics.significance import Hypothesis, judge
 from subcurve.diagnostics.sums import Columns
 
@@ -208,3 +209,11 @@ def test_bad_arguments_are_named(bend, call, words):
 def test_unknown_lineages_are_named(fork):
     with pytest.raises(ValueError, match="2 or more of '0', '1'"):
         differences(fork[0], fork[1].X, lineages=[0, 2])
+
+
+def test_rows_at_one_place_are_ordered_by_their_distance():
+    data = datasets.make_tree(400)
+    table = np.vstack([data.X, data.X[:50], 3 * data.X[:100]])
+    places = place_rows(SubspaceTree().fit(data.X), table)
+    expected = np.lexsort((places.distance[places.used], places.where.share, places.where.edge))
+    np.testing.assert_array_equal(places.order, expected)

@@ -54,7 +54,7 @@ def _centre_and_weigh(points: Array, mean: Array, factors: Array) -> None:
 
 def centred_times(points: Array, origin: Array, matrix: Array) -> Array:
     """(points - origin) @ matrix, a few rows at a time: fresh memory for all of them costs more than the sums."""
-    product, size = np.empty((len(points), matrix.shape[1])), max(_VALUES_AT_ONCE // points.shape[1], 256)
+    product, size = np.empty((len(points), matrix.shape[1])), max(_VALUES_AT_ONCE // max(len(matrix), 1), 256)
     for first in range(0, len(points), size):
         np.matmul(points[first : first + size] - origin, matrix, out=product[first : first + size])
     return product
@@ -62,7 +62,12 @@ def centred_times(points: Array, origin: Array, matrix: Array) -> Array:
 
 def take_rows(table: Any, rows: Array | slice) -> Any:
     """table[rows], which for short rows of an array is several times slower than `take`."""
-    if type(table) is np.ndarray and table.flags.c_contiguous and not isinstance(rows, slice) and rows.dtype.kind == "i":
+    if (
+        type(table) is np.ndarray
+        and table.flags.c_contiguous
+        and not isinstance(rows, slice)
+        and rows.dtype.kind == "i"
+    ):
         return table.take(rows, axis=0)
     return table[rows]
 

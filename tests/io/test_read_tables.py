@@ -9,6 +9,7 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from subcurve.io import delimited
 from subcurve.io.tables import TableError, read_table
 
 CLEAN = "name,a,b\n007,1.5,2.25\nZoë,-3.5,4\nc,0.5,7.75\n"
@@ -194,3 +195,22 @@ def test_any_dialect_gives_the_same_numbers(read, seed, shape, marks, title, hea
 def test_a_text_row_annotates_transposed_samples(read):
     table = read("gene,s1,s2,s3\nkind,u,v,u\ng1,1.5,2,3\ng2,4,0.5,1\n", transpose=True, keep=["kind"])
     assert table.kept["kind"].tolist() == ["u", "v", "u"]
+
+
+@pytest.mark.parametrize("setting", ["_SCAN", "_WIDE_OFFSETS"])
+def test_the_size_of_a_file_does_not_change_how_it_is_cut(read, monkeypatch, setting):
+    monkeypatch.setattr(delimited, setting, 5)
+    table = read(CLEAN)
+    assert (table.values.tolist(), table.ids["name"].tolist()) == (VALUES, IDS)
+
+
+def test_a_line_is_empty_only_if_all_of_it_is_padding(read):
+    table = read('name,a,b\n,1.5,2.25\n,,\n\u3000,"",\n\u00a0é,-3.5,4\n \n"c",0.5,7.75\n')
+    assert (table.values.tolist(), table.ids["name"].tolist(), len(table.complete)) == (VALUES, ["", "é", "c"], 3)
+
+
+def test_too_many_lines_are_refused(read, monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_ROWS", 4)
+    assert read(CLEAN).values.tolist() == VALUES
+    with pytest.raises(TableError, match="more than 4 lines"):
+        read(CLEAN + "d,1,2\n")

@@ -135,6 +135,27 @@ def test_posterior_with_doubt_matches_scipy(kind, n_dims):
         assert density[row] == pytest.approx(np.log(odds.sum()))
 
 
+@each_kind
+def test_posterior_of_exact_rows_is_that_of_rows_with_no_doubt(kind):
+    rng = np.random.default_rng(0)
+    mixture, points = random_mixture(kind, 3, rng), rng.normal(size=(20, 3))
+    [(_, exact)], [(_, doubted)] = (posteriors(mixture, points, doubt) for doubt in (None, np.zeros((20, 3, 3))))
+    for one, other in zip(exact, doubted, strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-12)
+
+
+@each_kind
+def test_quantiles_of_a_row_do_not_depend_on_the_others(kind):
+    rng = np.random.default_rng(0)
+    mixture, points = random_mixture(kind, 2, rng), 2 * rng.normal(size=(150, 2))
+
+    def quantiles(rows):
+        curve, shares = mixture.skeleton, np.array([0.1, 0.9])
+        return position_quantiles(mixture, curve, mixture.metric, rows, None, np.zeros(len(rows)), shares)
+
+    np.testing.assert_allclose(quantiles(points), np.vstack([quantiles(point[None]) for point in points]), atol=1e-9)
+
+
 @pytest.mark.parametrize("blur", [0, 0.05])
 def test_quantiles_of_position_are_those_of_the_posterior_on_a_fine_grid(blur):
     angle = np.linspace(0, 3, 41)

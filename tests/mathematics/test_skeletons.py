@@ -47,6 +47,15 @@ def test_projection_matches_brute_force(kind, seed, n_dims):
 
 
 @each_kind
+@pytest.mark.parametrize("n_dims", [3, 4, 9])
+def test_projection_of_a_row_does_not_depend_on_the_others(kind, n_dims):
+    rng = np.random.default_rng(0)
+    skeleton, points = random_skeleton(kind, 9, n_dims, rng), rng.normal(size=(1000, n_dims))
+    apart = np.hstack([skeleton.project(part) for part in np.array_split(points, 7)])
+    np.testing.assert_allclose(skeleton.project(points), apart, atol=1e-9)
+
+
+@each_kind
 @quick(15)
 @given(seeds)
 def test_positions_and_path_distances_are_shortest_paths(kind, seed):

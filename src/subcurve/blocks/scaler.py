@@ -190,6 +190,8 @@ def root_shares(block: Any) -> Any:
 @kernel
 def _standardise(cells: Array, centre: Array, factor: Array) -> float:
     """`cells` holds row after row. Short rows are taken several at a time, to fill the vector instructions."""
+    if not len(cells):
+        return 0.0
     size, total = len(centre) * (32 if len(centre) < 64 else 1), 0.0
     centres, factors = np.empty(size), np.empty(size)
     for first in range(0, size, len(centre)):

@@ -21,8 +21,8 @@ def run_all(function: Callable[[Task], Result], tasks: Iterable[Task], n_jobs: i
     shown: dict[Any, Any] = {}
     for result, caught in workers(delayed(_run)(function, task, os.getpid()) for task in tasks):
         results.append(result)
-        for warning in caught:
-            warnings.warn_explicit(*warning, registry=shown)
+        for message, category, filename, line in caught:
+            warnings.warn_explicit(message, category, filename, line, registry=shown)
     return results
 
 

@@ -1,5 +1,6 @@
 """A sample of rows in some coordinates, with what is needed to fit and to judge a curve there."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -79,7 +80,7 @@ class Sample:
     @cached_property
     def normal_likelihood(self) -> float:
         """The mean log density of the rows under their own normal distribution."""
-        return -0.5 * float(np.linalg.slogdet(2 * np.pi * np.e * self.spread)[1])
+        return -0.5 * float(np.linalg.slogdet(2 * np.pi * math.e * self.spread)[1])
 
     def mapped(self, matrix: Array, origin: Array | None = None) -> "Sample":
         """The same rows in the coordinates (point - origin) @ matrix."""

@@ -26,6 +26,7 @@ from subcurve.io.messages import TableError, printable, quoted
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
 _NAME_IT = "name the encoding with --encoding, such as cp1252, cp1250 or shift_jis."
 _BLOCK, _SCAN, _MAX_LINE_BYTES = 2**20, 2**18, 2**24
+_WIDE_OFFSETS = 2**31  # Text this long needs eight bytes for each offset.
 _WORDS = re.compile(rb"[^\x01-\x1f,-9;]{2,}|[\x80-\xff]")
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
@@ -80,7 +81,7 @@ def _to_utf8(data: bytes, given: str | None) -> tuple[bytes, list[str]]:
 
 def _cut_after(marks: str, data: bytes, size: int, limit: int, unit: str) -> pa.Array:
     """The text in at most `limit` pieces that each end with one of `marks`, without a copy."""
-    kind, offset = (pa.string(), np.int32) if size < 2**31 else (pa.large_string(), np.int64)
+    kind, offset = (pa.string(), np.int32) if size < _WIDE_OFFSETS else (pa.large_string(), np.int64)
     codes, bounds, count = np.frombuffer(data, np.uint8, size), bytearray(offset(0).tobytes()), 1
     for start in range(0, size, _SCAN):
         found = reduce(np.logical_or, (codes[start : start + _SCAN] == ord(mark) for mark in marks))

@@ -25,7 +25,9 @@ def tour(centres: Array, closed: bool, rng: np.random.Generator) -> Skeleton:
     """The shortest route found through these few points."""
     # An open route is a loop through one extra stop that is no distance from any other.
     n_stops = len(centres) + (not closed)
-    route = _shortest_loop(_costs(np.array(centres, float, order="C"), n_stops), rng.integers(n_stops, size=_ROUTE_STARTS))
+    route = _shortest_loop(
+        _costs(np.array(centres, float, order="C"), n_stops), rng.integers(n_stops, size=_ROUTE_STARTS)
+    )
     if not closed:
         extra = int(route.argmax())
         route = np.concatenate([route[extra + 1 :], route[:extra]])

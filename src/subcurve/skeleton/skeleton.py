@@ -155,7 +155,9 @@ class Skeleton:
         margin = 1e-6 * (end - start)  # A shorter end edge would have no reliable direction.
         arc = self.arc[: len(self.vertices)]
         ends = self.at(np.array([start, end]))
-        return through(np.concatenate([ends[:1], self.vertices[(arc > start + margin) & (arc < end - margin)], ends[1:]]))
+        return through(
+            np.concatenate([ends[:1], self.vertices[(arc > start + margin) & (arc < end - margin)], ends[1:]])
+        )
 
     def reversed(self) -> "Skeleton":
         """The other direction. A cycle keeps its origin."""
