@@ -256,9 +256,12 @@ def _locate(points: Array, vertices: Array, edges: Array, degree: Array) -> tupl
         lowest[edge], highest[edge] = -np.inf if degree[tail] == 1 else 0.0, np.inf if degree[head] == 1 else 1.0
 
     edge_of, share_of, distance = np.empty(n_rows, np.int64), np.empty(n_rows), np.empty(n_rows)
-    tile, lines = np.zeros((n_padded, _TILE)), np.zeros((3, _TILE))
-    to_start, along, least = lines[0], lines[1], lines[2]
-    nearest = np.empty(_TILE, np.uint64)  # An index with no sign needs no test for one.
+    # Begin at a cache line of 64 bytes, or the widest loads would each straddle two.
+    room = np.zeros((n_padded + 4) * _TILE + 8)
+    skip = -np.int64(room.ctypes.data) // 8 % 8
+    lines = room[skip : skip + len(room) - 8].reshape(n_padded + 4, _TILE)
+    tile, to_start, along, least = lines[4:], lines[0], lines[1], lines[2]
+    nearest = lines[3].view(np.uint64)  # An index with no sign needs no test for one.
     for first in range(0, n_rows, _TILE):
         count, block = min(_TILE, n_rows - first), points[first:]
         for column in range(n_columns):
