@@ -72,6 +72,11 @@ def take_rows(table: Any, rows: Array | slice) -> Any:
     return table[rows]
 
 
+def rounder(covariance: Array, roundness: float) -> Array:
+    """With this share of it spread evenly over all directions."""
+    return (1 - roundness) * covariance + roundness * np.trace(covariance) / len(covariance) * np.eye(len(covariance))
+
+
 def whitener(covariance: Array) -> Array:
     """The lower-triangular L with L @ covariance @ L.T = I."""
     # LAPACK directly: NumPy's checks cost more than the work on matrices this small.
