@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from subcurve.arrays import Array, far_fence, weighted_quantiles
 from subcurve.classic.hastie_stuetzle import outlier_reach
+from subcurve.compiled import kernel
 from subcurve.fitting import em
 from subcurve.fitting.mixture import Mixture
 from subcurve.fitting.sample import Sample
@@ -105,7 +105,8 @@ def build_model(
     )
     head = study.head_sample(projection)
     where, distances = model.distances(Reading(study.head, head.points))
-    position, members = curve.position(where), head.weights * (mixture.evaluate(head.points).membership + 1e-9)
+    membership = mixture.evaluate(head.points).membership if mixture.clutter_share else 1.0
+    position, members = curve.position(where), head.weights * (membership + 1e-9)
     reach = max(outlier_reach(distances[:, 0], members, curve.vertices @ metric.T), least_reach)
     model = replace(
         model,
@@ -123,8 +124,9 @@ def build_model(
         model = model.starting_at((ascending + gaps / 2)[gaps.argmax()] * model.unit)
         lean = weights @ np.sin(2 * np.pi * model.locate(head.points)[0] / curve.length)
     else:
-        lean = weights @ (position - weights @ position / weights.sum()) ** 3
-        model = _cover(model, study, settings, head, reach, may_grow=not least_reach)
+        offsets = position - weights @ position / weights.sum()
+        lean = (weights * offsets) @ np.square(offsets)
+        model = _cover(model, study, settings, head, position, reach, may_grow=not least_reach)
     if head.given is not None and not study.sample.pins:
         return _in_given_direction(model, head, head.given)
     return model if lean >= 0 or study.sample.pins else model.reversed()
@@ -157,8 +159,23 @@ def _outer_limits(distances: Array, weights: Array, position: Array) -> Array:
     ]
     # What is usual at some place, such as the rare end of a gradient, is no outlier.
     members = np.flatnonzero(weights > 1e-3 * weights.mean())
-    usual = median_filter(distances[members[np.argsort(position[members])], 1:], (5, 1), mode="mirror").max(axis=0)
+    members = members[position[members].argsort()]
+    usual = np.array([_highest_median(values[members]) for values in (outside, overall)])
     return np.where(usual > limits, 1.5 * usual, limits)
+
+
+@kernel
+def _highest_median(values: Array) -> float:
+    """Of any five values in a row, with a mirror at each end."""
+    highest, window, period = -np.inf, np.zeros(5), max(2 * len(values) - 2, 1)
+    for step in range(-2, len(values) + 2):
+        at = step if 0 <= step < len(values) else min(step % period, -step % period)
+        window[step % 5] = values[at]
+        if step >= 2:
+            a, b, c, d, e = window[0], window[1], window[2], window[3], window[4]
+            one, other = max(min(a, b), min(c, d)), min(max(a, b), max(c, d))  # the middle two of the four
+            highest = max(highest, min(one, other), min(max(one, other), e))
+    return highest
 
 
 def _with_tips_drawn_out(tree: Skeleton, where: Location, members: Array) -> Skeleton:
@@ -179,9 +196,9 @@ def _in_given_direction(model: CurveModel, head: Sample, given: Array) -> CurveM
 
 
 def _cover(
-    model: CurveModel, study: Study, settings: Settings, head: Sample, reach: float, may_grow: bool
+    model: CurveModel, study: Study, settings: Settings, head: Sample, position: Array, reach: float, may_grow: bool
 ) -> CurveModel:
-    """Make the curve run from the first row that is no outlier to the last."""
+    """Make the curve run from the first row that is no outlier to the last. `position` is that of `head`."""
     rows, pins = study.inputs.rows, study.sample.pins
     firsts, lasts, strays = zip(
         *rows.map(partial(_survey, model, reach), study.inputs.weights, *rows.known), strict=True
@@ -201,14 +218,16 @@ def _cover(
                 mixture = density_round(
                     curve, old.noise, head, len(old.mass) / 3, bool(old.clutter_share), True, bool(np.ptp(old.width))
                 )
-                return _cover(replace(model, curve=curve, mixture=mixture), study, settings, head, reach, False)
+                model = replace(model, curve=curve, mixture=mixture)
+                return _cover(model, study, settings, head, model.locate(head.points)[0], reach, False)
     first, last = min(firsts), max(lasts)
     if len(model.metric) > 1 and last > first:
         # A row or two that noise has carried far past an end should not draw the curve out after them.
-        inner = weighted_quantiles(model.locate(head.points)[0], head.weights, (0.01, 0.99))
-        noise = np.sqrt(np.trace(model.mixture.noise) / len(model.metric))
-        excess = np.array([inner[0] - first, last - inner[1]]) - _LONGEST_SPUR * (last - first)
-        first, last = (first, last) + np.clip(excess, 0, 2 * noise) * [1, -1]
+        inner = weighted_quantiles(position, head.weights, (0.01, 0.99))
+        noise = np.sqrt(model.mixture.noise.trace() / len(model.metric))
+        spur = _LONGEST_SPUR * (last - first)
+        first += min(max(inner[0] - first - spur, 0), 2 * noise)
+        last -= min(max(last - inner[1] - spur, 0), 2 * noise)
     margin = 1e-9 * model.curve.length  # so that rounding cannot put the outermost rows beyond the ends
     first = 0.0 if 0 in pins else first - margin
     last = model.curve.length if -1 in pins else last + margin
