@@ -3,6 +3,8 @@
 Real tables are full of thin details. Following the wrong one ruins an order, where averaging costs little.
 """
 
+import math
+
 from subcurve.blocks import scalings
 from subcurve.procedures.steady import SteadyOrder
 from subcurve.procedures.study import Study
@@ -67,17 +69,11 @@ def _foretells_times(thin: Candidate, steady: SteadyOrder) -> bool:
 
 def _outscores(thin: Candidate, stiff: Candidate, study: Study) -> bool:
     """The more there is to the leading axes, the clearer a skeleton must be to overrule them. Noise sets no bar."""
-    is_noise = stiff.thinness < constants.CLEAR / 2 and study.scaling != scalings.ABUNDANCE
-    if is_noise:
-        bar = constants.CLEAR * (thin.n_tips > 2)
-    elif stiff.gain < -constants.CLEAR:  # They are far from normal only one by one, as skewed ones are.
-        bar = min(1.5 * stiff.thinness, constants.CLEAR)
-    else:
-        bar = (
-            2 * constants.CLEAR
-            if study.scaling == scalings.ABUNDANCE
-            else min(1.5 * stiff.thinness, 2 * constants.CLEAR)
-        )
+    thinness = math.inf if study.scaling == scalings.ABUNDANCE else stiff.thinness  # Shares are never mere noise.
+    is_noise = thinness < constants.CLEAR / 2
+    bar = constants.CLEAR * (thin.n_tips > 2) if is_noise else min(1.5 * thinness, 2 * constants.CLEAR)
+    if stiff.gain < -constants.CLEAR:  # They are far from normal, but only as independent axes, such as skewed ones.
+        bar = min(bar, constants.CLEAR)
     # A curve bends in a few directions, however many it is fitted in.
     is_clear = thin.clearness * max(thin.n_across / 4, 1) > bar and (is_noise or thin.is_unbroken)
     return is_clear and thin.score > stiff.strength * (1 - stiff.fit.mixture.clutter_share)

@@ -172,8 +172,7 @@ class SteadyOrder:
         sample, axes = replace(self.sample, validation=None), np.eye(self.sample.n_dims)
         skeleton, noise, df = self._tree
         fit = em.refine(em.around(skeleton, noise, sample, df, 1.0), sample, moves.RUNG_STEPS, move=False)
-        # AIC takes the rows to be independent, and those of one group are not.
-        return judge(subspace_for(fit, "stiff", sample, axes, 0, self.whole.inputs.groups is not None), fit)
+        return judge(subspace_for(fit, "stiff", sample, axes, 0, True), fit)
 
     @cached_property
     def _tree(self) -> tuple[Skeleton, Array, float]:

@@ -15,12 +15,11 @@ from scipy.spatial.distance import cdist
 from subcurve.arrays import Array, squared_norms, weighted_quantiles
 from subcurve.fitting import em
 from subcurve.fitting.sample import Sample
-from subcurve.ranks import agreement, match, turned_to, unit_ranks
+from subcurve.ranks import agreement, turned_to, unit_ranks
 from subcurve.search import constants, starts
-from subcurve.search.axes import own_axes
+from subcurve.search.axes import LEADING_DIMS, own_axes
 from subcurve.skeleton.routes import spanning_edges
 
-_STIFF_DIMS = 3
 _NEIGHBOURS = 10
 _REACH = 2.0  # times the median distance from the mean
 LANDMARKS = 48
@@ -34,39 +33,38 @@ class View(NamedTuple):
 
 
 def across_scalings(views: Sequence[View], closed: bool, thinness: float) -> Array:
-    """The average for the same rows in several scalings. One counts for more if its own two bent orders agree.
+    """The average of places along stiff curves, along the neighbour graph and along the first axis, in each scaling.
 
-    The lower the `thinness` of a stiff curve, the more its bends are chance, and the more the straight order counts.
+    A scaling counts for more if its own orders agree. The lower the `thinness` of a stiff curve, the more its bends
+    are chance, and the more the straight order counts.
     """
-    orders, votes, shares = [], [], np.array([1, 1, 1 / (max(thinness, 0) + constants.DIRECTION_PRICE)])
+    orders, votes = [], []
     for sample, vote in views:
-        stiff, along_graph, straight = simple_orders(sample, closed)
-        orders += [stiff, along_graph, straight]
-        votes += list(shares * (vote * agreement(stiff, along_graph, closed) ** 2 + 1e-9))
+        sample = _reined_in(sample)
+        leading = [sample.leading(k) for k in sorted({min(k, sample.n_dims) for k in LEADING_DIMS})]
+        stiff = [starts.stiff_curve(rows, closed).place(rows.points) for rows in leading]
+        along_graph = _along_graph(sample, closed)
+        vote *= np.mean([agreement(order, along_graph, closed) for order in stiff]) ** 2 + 1e-9
+        orders += [*stiff[::-1], along_graph, starts.plain_places(sample, closed)]
+        votes += [vote] * (len(stiff) + 1) + [vote / (max(thinness, 0) + constants.DIRECTION_PRICE)]
     return average(orders, views[0].sample.weights, closed, np.array(votes))
 
 
-def simple_orders(sample: Sample, closed: bool) -> list[Array]:
-    """Places along a stiff curve, along the neighbour graph, and along the first axis or round the first two."""
-    sample = _reined_in(sample)
-    leading = sample.leading(_STIFF_DIMS)
-    stiff = starts.stiff_curve(leading, closed).place(leading.points)
-    return [stiff, _along_graph(sample, closed), starts.plain_places(sample, closed)]
-
-
-def average(orders: Sequence[Array], weights: Array, closed: bool, votes: Array | None = None) -> Array:
-    """Places from 0 to 1. Each order is first turned, and on a loop shifted, to match the others."""
-    ranks = [unit_ranks(order, weights) for order in orders]
-    votes = np.ones(len(ranks)) if votes is None else votes
-    mean = max(ranks, key=lambda one: votes @ [turned_to(one, other, closed)[1] for other in ranks])
-    for _ in range(3):
-        turned = np.array([turned_to(mean, one, closed)[0] for one in ranks])
-        mean = np.angle(votes @ np.exp(2j * np.pi * turned)) / (2 * np.pi) % 1 if closed else votes @ turned
+def average(orders: Sequence[Array], weights: Array, closed: bool, votes: Array) -> Array:
+    """Places from 0 to 1, from the ranks of several orders that may run either way, and on a loop start anywhere."""
+    ranks = np.array([unit_ranks(order, weights) for order in orders])
     if closed:
+        mean = max(ranks, key=lambda one: votes @ [turned_to(one, other, True)[1] for other in ranks])
+        for _ in range(3):
+            turned = np.array([turned_to(mean, one, True)[0] for one in ranks])
+            mean = np.angle(votes @ np.exp(2j * np.pi * turned)) / (2 * np.pi) % 1
         return mean
+    # Their first principal component. An order that fits neither way round then has no say, rather than a random one.
+    ranks = (ranks - 0.5) * np.sqrt(votes)[:, None]
+    loadings = np.linalg.eigh((ranks * weights) @ ranks.T)[1][:, -1]
+    mean = np.copysign(1, loadings[0]) * loadings @ ranks
     # Ranks squeeze a sparse end together, so go back to the spacing of the first order.
-    first = orders[0] * match(ranks[0], mean, False)[1]
-    return em.unit_range(np.sort(first)[np.argsort(np.argsort(mean))])
+    return em.unit_range(np.sort(orders[0])[np.argsort(np.argsort(mean))])
 
 
 def classical_scaling(distances: Array, shares: Array) -> Array:
