@@ -10,6 +10,8 @@ from subcurve.search.independence import DEPENDENCE_ROWS, chance_dependence, dep
 
 _PAIRS = 3
 _LARGEST_GROUP = 5
+_RING_STEPS = 12
+_RING_FLATNESS = 0.03  # half that of a ring without noise
 
 
 def propose(white: Sample, variances: Array, unmixed: Array, sizes: Sequence[int] | None) -> list[Array]:
@@ -67,11 +69,29 @@ def partners(white: Sample, anchor: Array) -> list[Array]:
     directions, strengths, _ = np.linalg.svd((rest.T * np.sqrt(white.shares)) @ features.T, full_matrices=False)
     if strengths[0] > (np.sqrt(n_dims) + np.sqrt(len(features))) / np.sqrt(size):
         found.append(directions[:, 0])
-    # Round a loop, the other direction is widest where this one is near its middle.
+    direction, strength = _widest_in_the_middle(white, values, rest)
+    return found + [direction] if strength > 2 * np.sqrt(n_dims / size) else found
+
+
+def across_a_ring(white: Sample, anchor: Array) -> Array | None:
+    """The direction, if any, in which the rows part into the two sides of a ring that runs along `anchor`."""
+    values = white.points @ anchor
+    rest, side = white.points - np.outer(values, anchor), np.sqrt(np.maximum(2 - values * values, 0))
+    # By their directions alone, or a few far rows would choose the start.
+    direction = _widest_in_the_middle(white, values, rest / (np.linalg.norm(rest, axis=1, keepdims=True) + 1e-300))[0]
+    for _ in range(_RING_STEPS):  # As in FastICA, with sides that are this far from the middle.
+        lean = np.tanh(2 * side * (rest @ direction))
+        direction = (white.shares * side * lean) @ rest - direction * (white.shares @ (2 * side**2 * (1 - lean**2)))
+        direction /= np.linalg.norm(direction) + 1e-300
+    # Among many directions, one is fairly flat by chance.
+    least = _RING_FLATNESS + white.n_dims / white.size / 10
+    return direction if direction.any() and flatness(rest @ direction[:, None], white.shares)[0] > least else None
+
+
+def _widest_in_the_middle(white: Sample, values: Array, rest: Array) -> tuple[Array, float]:
+    """Round a loop, one direction is widest where the `values` of the other are near their middle. Also how much."""
     middle = np.exp(-values * values)
     middle -= white.shares @ middle
     middle *= white.shares / np.sqrt(white.shares @ middle**2 + 1e-12)
     strengths, directions = np.linalg.eigh((rest.T * middle) @ rest)
-    if strengths[-1] > 2 * np.sqrt(n_dims / size):
-        found.append(directions[:, -1])
-    return found
+    return directions[:, -1], float(strengths[-1])

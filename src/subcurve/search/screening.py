@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from subcurve.arrays import Array, orthonormal
+from subcurve.arrays import Array, mean_and_covariance, orthonormal
 from subcurve.fitting import em, subspace
 from subcurve.fitting.em import Fit
 from subcurve.fitting.mixture import MAX_DIMS
@@ -19,7 +19,7 @@ from subcurve.search.flaws import disorder, flaws_of, missed_share
 from subcurve.search.guidance import find_guide
 from subcurve.search.independence import flatness, unmix
 from subcurve.search.nuisance import SearchSpace, without_nuisance
-from subcurve.search.proposals import partners, propose
+from subcurve.search.proposals import across_a_ring, partners, propose
 from subcurve.search.score import Candidate, judge, subspace_for
 from subcurve.settings import Settings
 
@@ -74,7 +74,7 @@ class Screen:
         return map(self._turned, bases)
 
     def neighbours(self, candidate: Candidate) -> Iterator[Candidate]:
-        """A fresh start in its own subspace; the directions that it explains; and one direction fewer."""
+        """A fresh start in its own subspace; the directions that it explains; one direction fewer; and a ring."""
         white, fit, projection = self.white, candidate.fit, candidate.subspace.projection
         inside, n_dims = self.rows.mapped(projection), projection.shape[1]
         basis = orthonormal(white.points.T @ (white.shares[:, None] * inside.points))
@@ -91,6 +91,12 @@ class Screen:
         if n_dims - 1 in sizes and n_dims <= white.n_dims:
             axes = basis @ unmix(white.points @ basis, white.shares, np.eye(n_dims), 12)
             yield self._turned(np.delete(axes, np.abs(flatness(white.points @ axes, white.shares)).argmin(), axis=1))
+        if 2 in sizes and self.settings.closed:  # It may be a ring that is seen from the side.
+            fitted = fit.skeleton.point(fit.locate(inside.points)) @ self._own_view(projection)
+            widest = fitted @ np.linalg.eigh(mean_and_covariance(fitted, inside.weights)[1])[1][:, -1]
+            anchor = orthonormal(white.points.T @ (white.shares * (widest - white.shares @ widest))[:, None])[:, 0]
+            if (other := across_a_ring(white, anchor)) is not None and np.linalg.norm(other @ basis) < 0.7:
+                yield self._turned(np.column_stack([anchor, other]))
 
     @cached_property
     def rng(self) -> np.random.Generator:

@@ -66,10 +66,10 @@ class Search(Screen):
         return bool(is_widest and candidate.is_clear and candidate.is_unbroken)
 
     def _shortlist(self, pool: list[Candidate]) -> list[Candidate]:
-        """The best; and of the others, the one that would be worth most once its flaws are mended."""
+        """The best; and of the others, the one that is worth most. Its flaws may be mended, so count by half."""
         sizes = self.settings.n_dims
         ranked = distinct([c for c in pool if not sizes or c.subspace.inside.n_dims in sizes] or pool, self.rows)
-        return ranked[:1] + sorted(ranked[1:], key=lambda c: (-c.worth_at(c.merit), -c.score))[:1]
+        return ranked[:1] + sorted(ranked[1:], key=lambda c: (-c.worth_at((c.score + c.merit) / 2), -c.score))[:1]
 
     def _improved(self, candidate: Candidate) -> Finalist:
         """Try every move that the settings allow, scoring on held-out rows."""
