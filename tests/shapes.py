@@ -3,7 +3,7 @@
 import numpy as np
 from support import order, points_along, rotation
 
-from subcurve import datasets
+from subcurve import SubspaceTree, datasets
 
 
 def half_circle(rng, n=600, sd=0.06, t=None):
@@ -286,3 +286,45 @@ def slit_narrower_than_the_noise(estimator, rng):
     X, t = half_circle(rng, sd=0.08, t=rng.uniform(0, 2 * np.pi, 800))
     kept = np.abs(np.arctan2(X[:, 1], X[:, 0])) > 0.06
     return follows(estimator().fit(X[kept]), X, t, closed=True)
+
+
+def thick_fork(rng, n=600):
+    """Three limbs in ten columns, with a nuisance as loud as the noise is wide. Also the positions and tips."""
+    limb, along = rng.integers(3, size=n), rng.random(n)
+    bend = np.eye(10)[limb] * 9 * along[:, None] + np.eye(10)[limb + 3] * 8 * (along * (1 - along))[:, None]
+    X = (bend + rng.normal(size=(n, 10)) * rng.lognormal(0, 0.2, (n, 1))) @ rotation(10)
+    return X, np.where(limb == 0, 1 - along, 1 + along), 3
+
+
+def three_thick_limbs(estimator, rng):
+    return SubspaceTree().fit(thick_fork(rng)[0]).n_tips_ == 3
+
+
+def short_limb_in_quiet_columns(estimator, rng):
+    """A thick arc, from whose middle a few rows lead off."""
+    t, off = rng.uniform(0, np.pi, 600), np.where(np.arange(600) < 50, rng.uniform(2, 9, 600), 0)
+    t[:50] = np.pi / 2
+    X = np.c_[9 * np.cos(t), 9 * np.sin(t), 3 * np.sin(2 * t), off, np.zeros((600, 6))] + rng.normal(size=(600, 10))
+    return SubspaceTree().fit(X).n_tips_ == 3
+
+
+def graves(estimator, rng):
+    """Which of many short-lived types each of a few graves holds. Some hold far more than others."""
+    u, born = rng.random(60), rng.uniform(-0.05, 1.05, 70)
+    X = 1.0 * (rng.random((60, 70)) < np.exp(-(((u[:, None] - born) / 0.09) ** 2)) * rng.uniform(0.1, 1, 70))
+    return follows(estimator().fit(X[X.any(axis=1)]), X[X.any(axis=1)], u[X.any(axis=1)], least=0.9)
+
+
+def times_round_a_thick_bend(estimator, rng):
+    t = rng.uniform(0, 1.7 * np.pi, 400)
+    X = np.c_[np.cos(t), np.sin(t), np.zeros((400, 4))] + rng.normal(0, [0.3, 0.3, 1.5, 1.2, 1, 1], (400, 6))
+    time = np.where(np.arange(400) < 200, np.floor(t), np.nan)
+    return order(estimator().fit_transform(X, time=time)[200:], t[200:]) > 0.85
+
+
+def ring_behind_skewed_columns(estimator, rng):
+    """The seasons: one loud direction, a quiet one a quarter turn behind it, and one that peaks twice a year."""
+    t = rng.uniform(0, 2 * np.pi, 1200)
+    seasons = np.c_[6 * np.cos(t), 0.3 * np.sin(t), 2 * np.cos(2 * t)] + rng.normal(0, [1, 0.09, 0.4], (1200, 3))
+    X = np.c_[seasons, rng.gamma(2, size=(1200, 40)) * rng.uniform(0.3, 1, 40)] @ rotation(43)
+    return follows(estimator(closed=True).fit(X), X, t, closed=True, least=0.9)

@@ -34,6 +34,7 @@ RULES = {
     "ORDER_POWER": (0, shapes.bowl, 0),
     "FREE_FLAWS": (0, shapes.fork, 0),
     "GAP_SURPRISE": (np.inf, shapes.gap, 0),
+    "LIMB": (0, shapes.three_thick_limbs, 0),
     "CLEAR": (0, shapes.bowl, 1),
     "BROKEN": (1, shapes.clusters_on_a_gradient, 5),
     "SLENDER": (np.inf, shapes.two_turns, 0),

@@ -27,6 +27,7 @@ from subcurve.skeleton.skeleton import Location, Skeleton
 from subcurve.skeleton.smoothing import on_chain, share_rows, smooth
 
 _DF = 6.0
+_TIMED_DF = 14.0
 _DF_PER_TIP = 3.5
 _EDGES = 48
 _ROUNDNESS = 0.1
@@ -123,7 +124,15 @@ class SteadyOrder:
 
     @property
     def shows_bend(self) -> bool:
-        return any(trial.shows_bend for trial in self.trials) or (self.closed and self._is_ring)
+        return any(trial.shows_bend for trial in self.trials) or (self.closed and self._is_ring) or self._times_bend
+
+    @property
+    def _times_bend(self) -> bool:
+        """Whether neighbours foretell the times that were left out better than a direction does, beyond chance."""
+        if self.guide is None:
+            return False
+        straight, bent = (1.001 - agreement**2 for agreement in (self.guide.agreement, self._guided[1]))
+        return bent < straight * (1 - constants.STANDARD_ERRORS / np.sqrt(self.guide.n_timed))
 
     @cached_property
     def _is_ring(self) -> bool:
@@ -189,15 +198,12 @@ class SteadyOrder:
             return self._result(verdict, self.sample, study.axes[:, : self.sample.n_dims], *self._tree)
         sample = study.typical_sample(SEARCH_ROWS).mapped(self.projection).rounded()
         if not curved:
-            direction = (
-                None
-                if not self.is_ordered
-                else np.linalg.solve(
-                    sample.spread, sample.columns @ (sample.shares * (self.place - sample.shares @ self.place))
-                )
-            )
-            return straight_line(study, settings, verdict, None if direction is None else self.projection @ direction)
-        df = min(settings.dfs or [max(min(_DF, sample.size / 3), 3.0)], key=lambda df: abs(np.log(df / _DF)))
+            if not self.is_ordered:
+                return straight_line(study, settings, verdict)
+            moments = sample.columns @ (sample.shares * (self.place - sample.shares @ self.place))
+            return straight_line(study, settings, verdict, self.projection @ np.linalg.solve(sample.spread, moments))
+        wanted = max(min(_DF, sample.size / 3), min(_TIMED_DF, sample.size / 12) * self._times_bend, 3.0)
+        df = min(settings.dfs or [wanted], key=lambda df: abs(np.log(df / wanted)))
         graph = chain(max(_EDGES, em.count_edges(df)) + (not self.closed), self.closed)
         # The direction that foretells the times may be very quiet, and round noise would drown it.
         roundness = 1.0 if self.plain else _ROUNDNESS if self.guide is None else min(sample.n_dims / sample.size, 0.3)

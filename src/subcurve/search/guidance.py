@@ -42,6 +42,12 @@ def time_agreement(place: Array, time: Array | None, closed: bool, period: float
     ]
 
 
+def _foretold(guesses: Array, place: Array, cyclic: bool) -> float:
+    """Agreement the right way round. With nothing to go by, a row that is left out is guessed on the wrong side."""
+    strength, sign, shift = match(unit_ranks(guesses), unit_ranks(place), cyclic)
+    return strength if sign > 0 and abs(shift) < 0.25 else 0.0
+
+
 def time_explained(place: Array, time: Array, period: float | None) -> float:
     """The share of the times' variance that the neighbours in place foretell. It need not rise with place."""
     timed = np.flatnonzero(np.isfinite(time))
@@ -96,7 +102,7 @@ def find_guide(sample: Sample) -> Guide | None:
         * np.log(np.minimum((errors[best, each] + 1e-12) / (spread + 1e-12), 1)).sum()
         / squared_norms(shares[None])[0]
     )
-    agreement = time_agreement(held_out, sample.time[timed], False, period)
+    agreement = _foretold(held_out, place, period is not None)
     return Guide(directions, len(timed), agreement, bool(evidence > _LEAST_EVIDENCE))
 
 
@@ -125,4 +131,4 @@ def bent_guess(sample: Sample, n_rows: int) -> tuple[Array, float]:
     misses, coefficients, share = min(fits(), key=lambda fit: np.square(fit[0]).sum())
     guessed = (straight + share * bent)[len(timed) :] @ coefficients + mean
     held_out = place_from(waves - misses / root, cyclic)
-    return place_from(guessed, cyclic), time_agreement(held_out, sample.time[timed], False, sample.period)
+    return place_from(guessed, cyclic), _foretold(held_out, place, cyclic)

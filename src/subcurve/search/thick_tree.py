@@ -26,11 +26,15 @@ def average_tree(sample: Sample, n_tips: int | None, n_edges: int, rng: np.rando
     """The graph of a tree with about `n_edges` edges, and each row's place on it."""
     distances = np.mean([_rough_distances(sample, count, rng) for count in _ROUGH_CENTRES], axis=0)
     laid_out = classical_scaling(distances, sample.shares)[:, :_DIMS]
-    if n_tips:  # Limbs that the rough trees left out must be there to choose from.
-        laid_out = np.hstack([laid_out, sample.points * (laid_out[:, 0].std() / sample.points[:, 0].std() / 4)])
-    centres, held = _centres(laid_out, sample, max(_CENTRES, 4 * (n_tips or 0)), rng)
-    tree = _pruned(centres, held, _in_noise_units(laid_out, centres, sample)[0], n_tips).resampled(n_edges)
-    return tree.graph, _within(tree, laid_out)
+    # Limbs that were asked for, though the rough trees left them out, show once the rows' own coordinates count.
+    own = sample.points * (laid_out[:, 0].std() / sample.points[:, 0].std())
+    for share in (0.0, 0.25, 1.0, 4.0):
+        seen = np.hstack([laid_out, share * own]) if share else laid_out
+        centres, held = _centres(seen, sample, max(_CENTRES, round((4 + share) * (n_tips or 0))), rng)
+        tree = _pruned(centres, held, _in_noise_units(seen, centres, sample)[0], n_tips).resampled(n_edges)
+        if tree.graph.n_tips >= (n_tips or 0):
+            break
+    return tree.graph, _within(tree, seen)
 
 
 def _rough_distances(sample: Sample, n_centres: int, rng: np.random.Generator) -> Array:
