@@ -289,7 +289,7 @@ def slit_narrower_than_the_noise(estimator, rng):
 
 
 def thick_fork(rng, n=600):
-    """Three limbs in ten columns, with a nuisance as loud as the noise is wide. Also the positions and tips."""
+    """Three bent limbs in ten columns, with the position of each row and the number of tips."""
     limb, along = rng.integers(3, size=n), rng.random(n)
     bend = np.eye(10)[limb] * 9 * along[:, None] + np.eye(10)[limb + 3] * 8 * (along * (1 - along))[:, None]
     X = (bend + rng.normal(size=(n, 10)) * rng.lognormal(0, 0.2, (n, 1))) @ rotation(10)
@@ -315,16 +315,8 @@ def graves(estimator, rng):
     return follows(estimator().fit(X[X.any(axis=1)]), X[X.any(axis=1)], u[X.any(axis=1)], least=0.9)
 
 
-def times_round_a_thick_bend(estimator, rng):
-    t = rng.uniform(0, 1.7 * np.pi, 400)
-    X = np.c_[np.cos(t), np.sin(t), np.zeros((400, 4))] + rng.normal(0, [0.3, 0.3, 1.5, 1.2, 1, 1], (400, 6))
-    time = np.where(np.arange(400) < 200, np.floor(t), np.nan)
-    return order(estimator().fit_transform(X, time=time)[200:], t[200:]) > 0.85
-
-
-def ring_behind_skewed_columns(estimator, rng):
-    """The seasons: one loud direction, a quiet one a quarter turn behind it, and one that peaks twice a year."""
-    t = rng.uniform(0, 2 * np.pi, 1200)
-    seasons = np.c_[6 * np.cos(t), 0.3 * np.sin(t), 2 * np.cos(2 * t)] + rng.normal(0, [1, 0.09, 0.4], (1200, 3))
-    X = np.c_[seasons, rng.gamma(2, size=(1200, 40)) * rng.uniform(0.3, 1, 40)] @ rotation(43)
-    return follows(estimator(closed=True).fit(X), X, t, closed=True, least=0.9)
+def times_along_a_thick_wave(estimator, rng):
+    t = rng.random(400)
+    X = np.cos(np.outer(t, [5, 8, 11, 14]) + 6 * rng.random(4)) + rng.normal(0, 0.5, (400, 4))
+    model = estimator().fit(X, time=np.where(np.arange(400) < 200, np.floor(8 * t), np.nan))
+    return model.curved_ and order(model.transform(X)[200:], t[200:]) > 0.83

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from scipy.stats import rankdata, spearmanr
 
 from subcurve import PrincipalCurve, SubspaceCurve
+from subcurve.fitting.sample import Sample, assign_folds
+from subcurve.search.axes import principal_axes
 from subcurve.skeleton.skeleton import through, tree
 
 CURVES = [PrincipalCurve, SubspaceCurve]
@@ -50,3 +52,9 @@ def random_skeleton(kind, n_vertices, n_dims, rng):
         vertex - 1 if rng.random() < 0.8 else rng.integers(vertex) for vertex in range(4, n_vertices)
     ]
     return tree(points, np.c_[parents, 1:n_vertices], int(rng.integers(n_vertices)))
+
+
+def sample_of(X, **known):
+    weights = np.ones(len(X))
+    mean, axes, _ = principal_axes(X, weights)
+    return Sample((X - mean) @ axes, weights, assign_folds(np.arange(len(X))), **known)

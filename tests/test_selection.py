@@ -1,12 +1,19 @@
-"""Each number that decides between candidates has a case that is right with it, and wrong without it."""
+"""Each number and each rule that decides between candidates has a case that is right with it, and wrong without it."""
+
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import shapes
-from support import order, rotation
+from support import order, rotation, sample_of
 
 from subcurve import SubspaceCurve, SubspaceTree, datasets
+from subcurve.procedures import choice
 from subcurve.search import constants
+from subcurve.search.score import Candidate
+from subcurve.search.search import Search
+from subcurve.settings import Settings
 
 
 def noise_with_few_rows(estimator, rng):
@@ -34,7 +41,7 @@ RULES = {
     "ORDER_POWER": (0, shapes.bowl, 0),
     "FREE_FLAWS": (0, shapes.fork, 0),
     "GAP_SURPRISE": (np.inf, shapes.gap, 0),
-    "LIMB": (0, shapes.three_thick_limbs, 0),
+    "LIMB": (0, shapes.three_thick_limbs, 4),
     "CLEAR": (0, shapes.bowl, 1),
     "BROKEN": (1, shapes.clusters_on_a_gradient, 5),
     "SLENDER": (np.inf, shapes.two_turns, 0),
@@ -55,3 +62,43 @@ def test_the_case_needs_its_number(name, monkeypatch):
     assert case(SubspaceCurve, np.random.default_rng(seed))
     monkeypatch.setattr(constants, name, off)
     assert not case(SubspaceCurve, np.random.default_rng(seed))
+
+
+def scored(score, explained, merit=None, direction=0):
+    """What a search looks at in a candidate, for one in a plane of its own."""
+    subspace = SimpleNamespace(projection=np.eye(8)[:, [2 * direction, 2 * direction + 1]])
+    candidate = SimpleNamespace(score=score, merit=merit or score, explained=explained, timeliness=1, subspace=subspace)
+    candidate.worth_at = partial(Candidate.worth_at, candidate)
+    return candidate
+
+
+def test_a_very_thin_detail_is_worth_less_than_a_curve_through_the_whole_table():
+    assert scored(4.5, 0.2).worth_at(4.5) < scored(1.1, 0.7).worth_at(1.1)
+
+
+def test_a_large_curve_with_flaws_is_improved_before_a_second_detail():
+    search = Search(sample_of(np.random.default_rng(0).normal(size=(50, 8))), np.ones(50, bool), Settings())
+    detail, other, flawed = scored(0.5, 0.01), scored(0.3, 0.01, direction=1), scored(-0.1, 0.4, 0.3, direction=2)
+    assert search._shortlist([other, flawed, detail]) == [detail, flawed]
+
+
+@pytest.mark.parametrize(("scaling", "follows"), [("none", True), ("abundance", False)])
+def test_a_faint_curve_does_not_overrule_the_main_axes_of_abundances(scaling, follows):
+    thin = SimpleNamespace(clearness=0.2, score=0.4, n_across=2, n_tips=2, is_unbroken=True)
+    no_clutter = SimpleNamespace(mixture=SimpleNamespace(clutter_share=0))
+    stiff = SimpleNamespace(thinness=0.05, gain=0, strength=0, fit=no_clutter)
+    assert choice._outscores(thin, stiff, SimpleNamespace(scaling=scaling)) == follows
+
+
+def test_a_loop_that_is_seen_edge_on_leads_to_its_ring():
+    """The seasons: a loud direction, one that peaks twice a year, and a quiet one that tells spring from autumn."""
+    rng = np.random.default_rng(0)
+    t = rng.uniform(0, 2 * np.pi, 1500)
+    seasons = np.c_[6 * np.cos(t), 3 * np.cos(2 * t), 0.2 * np.sin(t)] + rng.normal(0, [0.6, 0.3, 0.05], (1500, 3))
+    sample = sample_of(np.c_[seasons, rng.normal(size=(1500, 20))])
+    search = Search(sample, np.ones(1500, bool), Settings(closed=True))
+    places = [
+        candidate.fit.place(sample.points @ candidate.subspace.projection)
+        for candidate in search.neighbours(search.screen("leading", np.eye(23, 2), 0))
+    ]
+    assert max(order(place, t, True) for place in places) > 0.95

@@ -56,6 +56,10 @@ def test_the_default_gets_it_right(case):
     ("case", "seed"),
     [
         (shapes.turning_object, 4),
+        (shapes.thick_tube, 1),
+        (shapes.graves, 7),
+        (shapes.short_limb_in_quiet_columns, 2),
+        (shapes.times_along_a_thick_wave, 1),
         (shapes.ellipse_beside_skewed_columns, 2),
         (shapes.ellipse_beside_two_batches, 0),
         (shapes.slit_narrower_than_the_noise, 10),

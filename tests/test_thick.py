@@ -5,19 +5,11 @@ import itertools
 import numpy as np
 import pytest
 import shapes
-from support import order
+from support import order, sample_of
 
 from subcurve import SubspaceCurve, SubspaceTree
-from subcurve.fitting.sample import Sample, assign_folds
 from subcurve.search import consensus
-from subcurve.search.axes import principal_axes
 from subcurve.search.guidance import bent_guess, find_guide
-
-
-def sample_of(X, **known):
-    weights = np.ones(len(X))
-    mean, axes, _ = principal_axes(X, weights)
-    return Sample((X - mean) @ axes, weights, assign_folds(np.arange(len(X))), **known)
 
 
 def test_classical_scaling_recovers_points_from_their_distances():
@@ -46,12 +38,15 @@ def test_an_unrelated_order_has_no_say():
     assert order(consensus.average([u, u, rng.random(400)], np.ones(400), False, np.ones(3)), u) > 0.99
 
 
-def test_one_far_row_does_not_take_over_the_order():
+def test_one_far_row_does_not_take_over_a_scaling():
+    """As a site with a species of its own does in correspondence analysis."""
     rng = np.random.default_rng(0)
     u = rng.normal(size=200)
     X = np.c_[3 * u, rng.normal(size=(200, 5))]
-    X[0, 1] = 200
-    assert order(consensus.across_scalings([consensus.View(sample_of(X))], False, 0.0)[1:], u[1:]) > 0.95
+    rescaled = X.copy()
+    rescaled[0, 1] = 200
+    views = [consensus.View(sample_of(X)), consensus.View(sample_of(rescaled), 100)]
+    assert order(consensus.across_scalings(views, False, 0.0)[1:], u[1:]) > 0.95
 
 
 def test_the_straight_order_counts_most_where_nothing_bends():

@@ -39,8 +39,9 @@ def across_scalings(views: Sequence[View], closed: bool, thinness: float) -> Arr
     are chance, and the more the straight order counts.
     """
     orders, votes = [], []
-    for sample, vote in views:
-        sample = _reined_in(sample)
+    for number, (sample, vote) in enumerate(views):
+        if closed or number:  # In the table's own scaling, far rows may be the end of the gradient.
+            sample = _reined_in(sample)
         leading = [sample.leading(k) for k in sorted({min(k, sample.n_dims) for k in LEADING_DIMS})]
         stiff = [starts.stiff_curve(rows, closed).place(rows.points) for rows in leading]
         along_graph = _along_graph(sample, closed)
@@ -76,9 +77,9 @@ def classical_scaling(distances: Array, shares: Array) -> Array:
 
 def _reined_in(sample: Sample) -> Sample:
     """With far rows drawn towards the middle, in new principal axes. Otherwise one of them can be a whole axis."""
-    radius = np.sqrt(squared_norms(sample.points)) + 1e-300
-    reach = _REACH * weighted_quantiles(radius, sample.weights, (0.5,))[0]
-    points = sample.points * np.minimum(reach / radius, 1)[:, None]
+    radius = np.sqrt(squared_norms(sample.points)) + 1e-100
+    excess = np.maximum(radius / (_REACH * weighted_quantiles(radius, sample.weights, (0.5,))[0]), 1)
+    points = sample.points * ((1 + np.log(excess)) / excess)[:, None]  # They stay in order.
     return replace(sample, points=(points - sample.shares @ points) @ own_axes(points, sample.weights)).rounded()
 
 

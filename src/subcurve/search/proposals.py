@@ -70,7 +70,7 @@ def partners(white: Sample, anchor: Array) -> list[Array]:
     if strengths[0] > (np.sqrt(n_dims) + np.sqrt(len(features))) / np.sqrt(size):
         found.append(directions[:, 0])
     direction, strength = _widest_in_the_middle(white, values, rest)
-    return found + [direction] if strength > 2 * np.sqrt(n_dims / size) else found
+    return [*found, direction] if strength > 2 * np.sqrt(n_dims / size) else found
 
 
 def across_a_ring(white: Sample, anchor: Array) -> Array | None:
