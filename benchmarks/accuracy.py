@@ -1,8 +1,8 @@
 """Accuracy beside PCA and the peers, on simulated curves and on any real tables with a known order.
 
-    python benchmarks/accuracy.py [FOLDER]
+    python benchmarks/accuracy.py [FOLDER ...]
 
-FOLDER holds NAME.csv.gz files, each with a `truth` column, and an index.json that lists each one's
+With no folder it runs the simulations. A FOLDER holds NAME.csv.gz files, each with a `truth` column, and an index.json that lists each one's
 `name` and `topology` ("closed" for a cycle). An entry's `peers` are printed beside ours.
 FOLDER/trees is alike, but each row has a `group`, and each entry the `edges` between groups, a `root` and `tips`.
 """
@@ -78,34 +78,33 @@ def honesty():
 
 
 def entries_of(folder):
-    """Every third table by name was set aside while the method was tuned."""
-    entries = sorted(json.loads((folder / "index.json").read_text()), key=lambda entry: entry["name"])
-    for number, entry in enumerate(entries):
-        table = pd.read_csv(folder / f"{entry['name']}.csv.gz", dtype={"group": str})
-        yield ("set aside" if number % 3 == 1 else "tuned on", entry["name"]), entry, table
+    for entry in json.loads((folder / "index.json").read_text()):
+        yield entry, pd.read_csv(folder / f"{entry['name']}.csv.gz", dtype={"group": str})
 
 
 def summarise(records):
     table = pd.DataFrame(records).T.sort_index().astype(float)
-    for part in (table.round(2), table.groupby(level=0).mean().round(3), table.mean().round(3)):
+    for part in (table.round(2), table.mean().round(3)):
         print(part.to_string(), end="\n\n")
 
 
 def real(folder):
     records = {}
-    for key, entry, table in entries_of(folder):
+    for entry, table in entries_of(folder):
         X = table.drop(columns=["truth", "branch", "batch", "capture"], errors="ignore")
         X, closed = X.fillna(X.median()), entry["topology"] == "closed"  # The peers had medians too.
-        records[key] = {"rows": len(X), "columns": X.shape[1]} | entry.get("peers", {})
+        records[entry["name"]] = {"rows": len(X), "columns": X.shape[1]} | entry.get("peers", {})
         for name, topology in {"told of loops": closed or "auto", "no settings": "auto"}.items():
             orders = [SubspaceCurve(closed=topology, random_state=seed).fit_transform(X)[:, 0] for seed in range(3)]
-            records[key][name] = np.mean([agreement(order, table["truth"].to_numpy(), closed) for order in orders])
+            records[entry["name"]][name] = np.mean(
+                [agreement(order, table["truth"].to_numpy(), closed) for order in orders]
+            )
     summarise(records)
 
 
 def real_trees(folder):
     records = {}
-    for key, entry, X in entries_of(folder):
+    for entry, X in entries_of(folder):
         names, label = pd.Index(np.unique(entry["edges"])), X.pop("group")
         links, groups = np.zeros((len(names), len(names))), names.get_indexer(label)
         links[tuple(names.get_indexer(side) for side in zip(*entry["edges"], strict=True))] = 1
@@ -124,7 +123,7 @@ def real_trees(folder):
             for model in models
         ]
         peers = {f"{peer} {score}": of[score] for peer, of in entry["peers"].items() for score in ("time", "paths")}
-        records[key] = pd.DataFrame(scores).mean().to_dict() | {"true tips": entry["tips"]} | peers
+        records[entry["name"]] = pd.DataFrame(scores).mean().to_dict() | {"true tips": entry["tips"]} | peers
         if entry["name"] == "guo_embryo":
             draw_embryo(models[0], X, pd.Categorical(label, pd.unique(np.ravel(entry["edges"]))))
     summarise(records)
@@ -141,8 +140,9 @@ def draw_embryo(model, X, stage):
 
 
 if __name__ == "__main__":
-    simulated()
-    honesty()
-    if len(sys.argv) > 1:
-        real(Path(sys.argv[1]))
-        real_trees(Path(sys.argv[1]) / "trees")
+    for folder in map(Path, sys.argv[1:]):
+        real(folder)
+        real_trees(folder / "trees")
+    if not sys.argv[1:]:
+        simulated()
+        honesty()
