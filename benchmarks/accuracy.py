@@ -2,8 +2,9 @@
 
     python benchmarks/accuracy.py [FOLDER ...]
 
-With no folder it runs the simulations. A FOLDER holds NAME.csv.gz files, each with a `truth` column, and an index.json that lists each one's
-`name` and `topology` ("closed" for a cycle). An entry's `peers` are printed beside ours.
+With no folder it runs the simulations. A FOLDER holds NAME.csv.gz files, each with a `truth` column, and an
+index.json that lists each one's `name` and `topology` ("closed" for a cycle).
+An entry's `peers` are printed beside ours.
 FOLDER/trees is alike, but each row has a `group`, and each entry the `edges` between groups, a `root` and `tips`.
 """
 

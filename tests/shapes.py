@@ -320,3 +320,10 @@ def times_along_a_thick_wave(estimator, rng):
     X = np.cos(np.outer(t, [5, 8, 11, 14]) + 6 * rng.random(4)) + rng.normal(0, 0.5, (400, 4))
     model = estimator().fit(X, time=np.where(np.arange(400) < 200, np.floor(8 * t), np.nan))
     return model.curved_ and order(model.transform(X)[200:], t[200:]) > 0.83
+
+
+def tight_groups_along_an_axis(estimator, rng):
+    """Time points whose rows are nearly alike, and which differ in many ways besides time."""
+    kind = rng.integers(12, size=300)
+    X = np.c_[0.55 * kind, rng.normal(size=(12, 5))[kind]] + rng.normal(0, 0.08, (300, 6))
+    return order(estimator().fit_transform(X), kind) > 0.85

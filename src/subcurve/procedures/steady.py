@@ -102,7 +102,8 @@ class SteadyOrder:
             return starts.named_places(sample, init, closed, self.settings.rng())
         if sample.pins:
             return starts.plain_places(sample, closed)
-        thinness = max(trial.thinness for trial in self.trials if trial.n_tips <= 2)
+        # A curve that jumps from group to group is thin, but says little about their order.
+        thinness = max(trial.thinness * (1 - trial.flaws) ** 3 for trial in self.trials if trial.n_tips <= 2)
         return consensus.across_scalings(views_of(self.study, sample, self.settings), closed, thinness)
 
     @cached_property
