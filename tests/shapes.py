@@ -327,3 +327,12 @@ def tight_groups_along_an_axis(estimator, rng):
     kind = rng.integers(12, size=300)
     X = np.c_[0.55 * kind, rng.normal(size=(12, 5))[kind]] + rng.normal(0, 0.08, (300, 6))
     return order(estimator().fit_transform(X), kind) > 0.85
+
+
+def mixtures_of_three(estimator, rng):
+    """A faint fork in a plane, among columns of noise as wide as its own."""
+    limb, along = rng.integers(3, size=600), rng.random(600)
+    angle = 2 * np.pi * limb / 3
+    X = noisy(6 * along[:, None] * np.c_[np.cos(angle), np.sin(angle)], 1.0, rng, 8)
+    model = SubspaceTree().fit(X)
+    return (model.n_tips_, model.n_dims_, model.cv_results_["chosen"].sum()) == (3, 2, 1)

@@ -58,6 +58,7 @@ def test_the_default_gets_it_right(case):
         (shapes.turning_object, 4),
         (shapes.thick_tube, 1),
         (shapes.graves, 7),
+        (shapes.mixtures_of_three, 0),
         (shapes.tight_groups_along_an_axis, 21),
         (shapes.short_limb_in_quiet_columns, 2),
         (shapes.times_along_a_thick_wave, 1),

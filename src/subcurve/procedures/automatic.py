@@ -25,6 +25,7 @@ def fit_automatic(study: Study, settings: Settings, plain: bool = False) -> Resu
     main = study.keeping(groups.main).weighted_by_precision()
     search = main.search(settings, plain)
     best, steady = search.best(), SteadyOrder(study, groups.label >= 0, settings, plain)
+    best = search.forked(best) if not best.is_clear and steady.is_tree else best
     follows = best.is_thin and displaces(best, search, main, steady, groups)
     verdict = verdict_on(study, main, search, best if follows else None, steady, groups)
     if follows:

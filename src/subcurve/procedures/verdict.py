@@ -44,6 +44,7 @@ def verdict_on(
         chosen, curved = steady.curve, steady.shows_bend or best.is_thin
         shape = "groups" if groups.are_rivals else _thick_shape(steady, best)
     else:
+        trials += [] if any(trial is followed for trial in trials) else [followed]
         curved, chosen, shape = (
             True,
             followed,

@@ -58,6 +58,11 @@ class Search(Screen):
                     pool += self.neighbours(candidate)
         return [self._improved(self.restarted(c) if c.subspace.n_fitted else c) for c in self._shortlist(pool)]
 
+    def forked(self, curve: Candidate) -> Candidate:
+        """With a limb, if that scores any better. It is for a table that is known to branch."""
+        rough = sprout(curve, 3, self.rng) if curve.n_tips == 2 and not self.settings.n_tips else None
+        return moves.best([curve, *(moves.loosen(curve.subspace, rough, self.settings.dfs) if rough else [])])
+
     def leaves_only_noise(self, candidate: Candidate) -> bool:
         """Whether it is clear, and no other direction is much wider than its noise. Then no search can beat it."""
         n_dims, variances = candidate.subspace.inside.n_dims, self.rows.covariance.diagonal()
