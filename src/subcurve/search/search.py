@@ -60,7 +60,9 @@ class Search(Screen):
 
     def forked(self, curve: Candidate) -> Candidate:
         """With a limb, if that scores any better. It is for a table that is known to branch."""
-        rough = sprout(curve, 3, self.rng) if curve.n_tips == 2 and not self.settings.n_tips else None
+        # In more than three directions, one limb may pass for a tree that has several.
+        may_fork = curve.n_tips == 2 and curve.n_across <= 2 and not self.settings.n_tips
+        rough = sprout(curve, 3, self.rng) if may_fork else None
         return moves.best([curve, *(moves.loosen(curve.subspace, rough, self.settings.dfs) if rough else [])])
 
     def leaves_only_noise(self, candidate: Candidate) -> bool:
