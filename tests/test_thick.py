@@ -90,3 +90,19 @@ def test_neighbours_foretell_times_that_no_direction_does(period):
     place, agreement = bent_guess(sample, 500)
     assert order(place[250:], u[250:], bool(period)) == pytest.approx(agreement, abs=0.05)
     assert agreement > 0.9 > 0.3 > abs(order(sample.points @ find_guide(sample).directions[:, 0], u))
+
+
+def awkward_table(seed):
+    """Small and full of ties or far rows, with rough times and uneven weights."""
+    rng = np.random.default_rng(seed)
+    n, p = rng.choice([12, 20, 40, 100]), rng.choice([2, 3, 30])
+    X = [rng.poisson(0.4, (n, p)), np.outer(rng.random(n), rng.normal(size=p)) + 50 * (rng.random((n, p)) < 0.03)]
+    X = 1.0 * X[seed % 2]
+    time = np.where(rng.random(n) < 0.8, np.argsort(np.argsort(X[:, 0], kind="stable")) * 4 // n, np.nan)
+    return X, {"time": time, "sample_weight": rng.random(n) ** (4 * (seed % 3 == 0))}
+
+
+@pytest.mark.parametrize("seed", [5, 11, 130, 618])
+def test_an_awkward_table_gets_an_order(seed):
+    X, known = awkward_table(seed)
+    assert np.ptp(SubspaceTree().fit(X, **known).transform(X)) > 0

@@ -59,7 +59,7 @@ class Fit:
 def places(skeleton: Skeleton, points: Array, metric: Array | None = None) -> Array:
     """Positions scaled to run from 0 to 1."""
     position = skeleton.project(points, metric)[0]
-    return position / skeleton.length if skeleton.closed else unit_range(position)
+    return position / (skeleton.length or 1) if skeleton.closed else unit_range(position)
 
 
 def unit_range(values: Array) -> Array:

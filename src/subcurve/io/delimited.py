@@ -128,7 +128,7 @@ def _split(data: bytes, lines: pa.Array, delimiter: str, width: int) -> tuple[Gr
         cells = _cut_after(f"{delimiter}\n", data, int(bounds[-1]), MAX_CELLS, "cells")
         starts = np.append(np.searchsorted(_bounds(cells), bounds[:-1]), len(cells))
         padding = f'{delimiter}"{_PADDING}'
-        filled = _filled(data, lines, padding)
+        filled = pc.match_substring_regex(lines, "[^" + "".join(f"\\x{{{ord(c):x}}}" for c in padding) + "]")
         return Grid(partial(_trimmed, cells, padding), starts, np.arange(1, len(lines) + 1), filled), []
     parts, facts, records = [], [], _records(lines, delimiter)
     while batch := list(islice(records, 1 + 2**18 // width)):
@@ -137,16 +137,6 @@ def _split(data: bytes, lines: pa.Array, delimiter: str, width: int) -> tuple[Gr
     firsts, widths, filled, is_stray = np.concatenate(facts).T
     text = partial(_trimmed, pa.concat_arrays(parts), _PADDING)
     return Grid(text, np.append(0, widths).cumsum(), firsts, filled), firsts[is_stray > 0].tolist()
-
-
-def _filled(data: bytes, lines: pa.Array, padding: str) -> np.ndarray:
-    """Whether each line holds more than padding. Its first byte nearly always tells."""
-    bounds = _bounds(lines)
-    tells = np.array([code < 128 and chr(code) not in padding for code in range(256)])
-    filled = tells[np.frombuffer(data, np.uint8, bounds[-1]).take(bounds[:-1], mode="clip")]
-    pattern = "[^" + "".join(f"\\x{{{ord(c):x}}}" for c in padding) + "]"
-    filled[~filled] = pc.match_substring_regex(lines.filter(~filled), pattern)
-    return filled
 
 
 def _trimmed(cells: pa.Array, padding: str, places: Any) -> pa.Array:

@@ -1,4 +1,4 @@
-"""The fit for a table with no thin skeleton: a stiff curve, or a line, through the average of simple orders."""
+"""The fit for a table with no thin skeleton: a line, stiff curve or tree through the average of simple ones."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +17,7 @@ from subcurve.procedures.views import past_loud_column, views_of
 from subcurve.result import Result, Verdict
 from subcurve.search import consensus, constants, moves, starts
 from subcurve.search.axes import MAX_CURVE_DIMS, supported_dims
+from subcurve.search.branching import DF_PER_TIP
 from subcurve.search.guidance import Guide, bent_guess, find_guide, place_from, time_agreement
 from subcurve.search.score import Candidate, judge, subspace_for
 from subcurve.search.screening import SEARCH_ROWS
@@ -28,7 +29,6 @@ from subcurve.skeleton.smoothing import on_chain, share_rows, smooth
 
 _DF = 6.0
 _TIMED_DF = 14.0
-_DF_PER_TIP = 3.5
 _EDGES = 48
 _ROUNDNESS = 0.1
 
@@ -56,8 +56,12 @@ class SteadyOrder:
 
     @cached_property
     def guide(self) -> Guide | None:
-        sample = self.study.sample
-        return None if sample.time is None else find_guide(sample.rounded())
+        return None if self.sample.time is None else find_guide(self._in_all_axes)
+
+    @cached_property
+    def _in_all_axes(self) -> Sample:
+        """Its head has the rows of `sample`."""
+        return self.study.typical_sample(len(self.study.sample)).rounded()
 
     @cached_property
     def projection(self) -> Array:
@@ -91,9 +95,9 @@ class SteadyOrder:
     def _guided(self) -> tuple[Array, float]:
         """The straight or the bent guess at the times, whichever agrees better with those left out; and how well."""
         assert self.guide is not None
-        sample = self.study.sample
+        sample = self._in_all_axes
         straight = place_from(sample.head(SEARCH_ROWS).points @ self.guide.directions, sample.period is not None)
-        return max((straight, self.guide.agreement), bent_guess(sample.rounded(), SEARCH_ROWS), key=itemgetter(1))
+        return max((straight, self.guide.agreement), bent_guess(sample, SEARCH_ROWS), key=itemgetter(1))
 
     @cached_property
     def _unguided(self) -> Array:
@@ -189,7 +193,7 @@ class SteadyOrder:
         """The skeleton, its noise and its df."""
         sample, n_tips = self.sample, self.settings.n_tips
         graph, where = average_tree(sample, n_tips, max(_EDGES, 8 * (n_tips or 0)), self.settings.rng())
-        df = max(min(_DF_PER_TIP * graph.n_tips, sample.size / 3), graph.n_tips + 1)
+        df = max(min(DF_PER_TIP * graph.n_tips, sample.size / 3), graph.n_tips + 1)
         return *_through_places(sample, graph, where, df, _ROUNDNESS), df
 
     def fit(self, verdict: Verdict, curved: bool) -> Result:

@@ -143,11 +143,12 @@ class Study:
         )
 
     def keeping(self, rows: Array) -> "Study":
-        """Only the rows of this mask."""
+        """Only the rows of this mask, unless they leave no room for a bend."""
         if rows.all() or np.sum(rows & self.typical) < LEAST_ROWS_TO_BEND:
             return self
         kept = replace(self, drawn=self.drawn.subset(np.flatnonzero(rows)), sample=self.sample.subset(rows))
-        return kept.among(self.typical[rows])
+        kept = kept.among(self.typical[rows])
+        return kept if kept.can_bend else self
 
     def weighted_by_precision(self) -> "Study":
         """A thin skeleton shows only in the rows that are precise enough."""

@@ -1,9 +1,8 @@
 """Grow a tree: from the longest path of a spanning tree through the rows, add one limb at a time while that pays."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -20,7 +19,7 @@ from subcurve.skeleton.skeleton import Skeleton, tree
 _CENTRES = 32
 _LEAST_ROWS_PER_CENTRE = 6
 MAX_TIPS = 50
-_DF_PER_TIP = 3.5
+DF_PER_TIP = 3.5
 _PATIENCE = 2  # limbs in a row that do not pay
 
 
@@ -32,15 +31,7 @@ def sprout(curve: Candidate, n_tips: int | None, rng: np.random.Generator) -> Fi
     # Rows that the curve took for clutter may be a limb, so all count unless there are many.
     weights = sample.weights * (em.expect(mixture, sample).membership + 0.1 if mixture.clutter_share > 0.4 else 1)
     view = whitening_view(sample) if curve.fit.roundness == 0 else np.eye(sample.n_dims)
-    tree_in = partial(
-        grow,
-        curve.subspace,
-        weights=weights,
-        n_tips=n_tips,
-        roundness=curve.fit.roundness,
-        rng=rng,
-        key=attrgetter("score"),
-    )
+    tree_in = partial(_grow, curve.subspace, weights=weights, n_tips=n_tips, roundness=curve.fit.roundness, rng=rng)
     first = tree_in(view=view, n_centres=_CENTRES)
     # A second try, with centres to spare, in the coordinates where the noise is round.
     second = tree_in(view=mixture.metric.T, n_centres=max(_CENTRES, round(1.5 * curve.fit.df), round(3 * first.fit.df)))
@@ -52,7 +43,7 @@ def sprout(curve: Candidate, n_tips: int | None, rng: np.random.Generator) -> Fi
     return best.fit if best.n_tips > 2 else None
 
 
-def grow(
+def _grow(
     subspace: Subspace,
     view: Array,
     weights: Array,
@@ -60,7 +51,6 @@ def grow(
     n_tips: int | None,
     roundness: float,
     rng: np.random.Generator,
-    key: Callable[[Candidate], float],
 ) -> Candidate:
     """Add limbs until they stop paying, or there are `n_tips`. Centres are found in the coordinates `points @ view`."""
     sample, quick = subspace.inside, replace(subspace, held_out=False)
@@ -69,13 +59,13 @@ def grow(
     for rough in nested_trees(*centres_of(sample.points @ view, weights, n_centres, rng)):
         tips = rough.graph.n_tips
         df = max(
-            min(max(_DF_PER_TIP * tips * (1.3 - 0.3 * roundness), len(rough.vertices) / 2), sample.size / 3), tips + 1
+            min(max(DF_PER_TIP * tips * (1.3 - 0.3 * roundness), len(rough.vertices) / 2), sample.size / 3), tips + 1
         )
         fit = em.start(rough.mapped(np.linalg.inv(view)), sample, df, roundness, view)
         trials.append(judge(quick, em.refine(fit, sample, moves.RUNG_STEPS)))
-        if tips >= (n_tips or min(max(trials, key=key).n_tips + _PATIENCE, MAX_TIPS)):
+        if tips >= (n_tips or min(moves.best(trials).n_tips + _PATIENCE, MAX_TIPS)):
             break
-    return trials[-1] if n_tips else max(trials, key=key)
+    return trials[-1] if n_tips else moves.best(trials)
 
 
 def nested_trees(centres: Array, held: Array) -> Iterator[Skeleton]:

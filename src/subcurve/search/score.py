@@ -92,7 +92,8 @@ class Candidate:
 
     @property
     def is_thin(self) -> bool:
-        return self.shows_bend and self.clearness > constants.DIRECTION_PRICE / 2
+        # One that shrinks onto many copies of a row is very likely, and orders nothing.
+        return self.shows_bend and self.clearness > constants.DIRECTION_PRICE / 2 and self.length > constants.CLEARANCE
 
     @property
     def clearness(self) -> float:

@@ -35,9 +35,7 @@ class Search(Screen):
         # A broken one pays its price twice here, since it may owe its lead to a jump along a further direction.
         finalists = [finalist.chosen for finalist in self.finalists]
         chosen = distinct(finalists, self.rows, lambda c: c.score - c.price * (not c.is_unbroken))
-        return max(
-            chosen, key=lambda candidate: (candidate.worth_at(candidate.score) * candidate.shows_bend, candidate.score)
-        )
+        return max(chosen, key=lambda c: (c.worth_at(c.score) * c.shows_bend, c.score))
 
     @cached_property
     def finalists(self) -> list[Finalist]:
