@@ -231,7 +231,7 @@ def _cover(
     margin = 1e-9 * model.curve.length  # so that rounding cannot put the outermost rows beyond the ends
     first = 0.0 if 0 in pins else first - margin
     last = model.curve.length if -1 in pins else last + margin
-    return replace(model, curve=model.curve.between(first, last)) if last - first > 3 * margin else model
+    return replace(model, curve=model.curve.between(first, last)) if last > first else model
 
 
 def _survey(model: CurveModel, reach: float, block: Any, weights: Array, *known: Array) -> tuple[float, float, Array]:

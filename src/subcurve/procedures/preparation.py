@@ -135,6 +135,8 @@ def _trim(sample: Sample) -> tuple[Array, Sample]:
     mean, axes, _ = principal_axes(judges.points, judges.weights)
     points = sample.points if sample.validation is None else np.vstack([sample.points, sample.validation.points])
     typical = typical_rows(centred_times(points, mean, axes[:, :n_dims]), sample.weights, len(judges))
+    if not np.ptp(sample.points[typical[: len(sample)]], axis=0).any():  # Copies of one row would give no axis.
+        typical[:] = True
     if sample.validation is None:
         return typical, sample
     if typical[len(sample) :].sum() < 2:
