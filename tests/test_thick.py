@@ -106,3 +106,11 @@ def awkward_table(seed):
 def test_an_awkward_table_gets_an_order(seed):
     X, known = awkward_table(seed)
     assert np.ptp(SubspaceTree().fit(X, **known).transform(X)) > 0
+
+
+def test_a_long_table_with_a_loud_column_and_far_rows_gets_an_order():
+    """The far rows are left out once the columns are standardised, and later rows take their places."""
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=1500)
+    X = np.c_[u[:, None] + rng.standard_t(3, (1500, 6)), 8 * rng.normal(size=1500)]
+    assert order(SubspaceCurve().fit_transform(X), u) > 0.8

@@ -102,7 +102,7 @@ class Study:
     @cached_property
     def head(self) -> Centred:
         """The first typical rows in all columns, in `scaler`."""
-        first = np.flatnonzero(self.typical[:SEARCH_ROWS])
+        first = np.flatnonzero(self.typical)[:SEARCH_ROWS]
         rows = Centred(self.drawn.rows.values[first], self.drawn.rows.offset)
         if self.effects is not None:
             return Centred(rows.dense() - self.drawn.design[first] @ self.effects.shifts - self.centre)
