@@ -13,6 +13,7 @@ from subcurve.skeleton.skeleton import Location, Skeleton
 
 _ROOT_ROWS = 2_000
 _ROOT_PLACES = 150
+_NEAR_TIP = 0.06  # of the longest way from it
 _SUPPORT_ROWS = 4_000
 
 
@@ -95,10 +96,11 @@ def rooted(model: CurveModel, where: Location, by: Array | None, start: Array | 
         to_start = distances(_some(start))
         best = int(to_start.mean(axis=1).argmin())
         tip = int(to_start[: len(tips)].mean(axis=1).argmin())
-        # The root is a tip if the rows out to that tip are mostly given ones, or are hardly any.
+        # The root is that tip if it is close by, or if the rows nearest to it are mostly given ones.
         everyone, middle = distances(_some(np.arange(len(where.edge))))[tip], np.median(to_start[tip])
-        given, passed = len(start) / len(where.edge), np.mean(everyone < middle)
-        best = tip if passed < given + 0.05 else best
+        given = np.mean(to_start[tip] <= middle / 2) * len(start) / len(where.edge)
+        is_end = middle < _NEAR_TIP * everyone.max() or 2 * given >= np.mean(everyone <= middle / 2)
+        best = tip if is_end else best
     return replace(model, curve=tree.rooted_at(int(places.edge[best, 0]), float(places.share[best, 0])))
 
 
