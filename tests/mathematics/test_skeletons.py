@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 from support import SKELETONS, quick, random_skeleton, seeds
 
-from subcurve.skeleton.routes import centres_of, longest_path, spanning_edges, tour
+from subcurve.skeleton.routes import centres_of, longest_path, pieces_of, spanning_edges, tour
 from subcurve.skeleton.skeleton import Location, through
 
 each_kind = pytest.mark.parametrize("kind", SKELETONS)
@@ -103,6 +103,19 @@ def test_tour_of_a_few_points_is_the_shortest(seed, closed):
     shortest = min(through(points[list(route)], closed).length for route in permutations(range(7)))
     rng = np.random.default_rng(0)
     assert tour(centres_of(points, np.ones(7), 7, rng)[0], closed, rng).length == pytest.approx(shortest)
+
+
+@quick(30)
+@given(seeds, st.integers(20, 200), st.integers(4, 20))
+def test_pieces_share_out_the_rows_and_form_a_tree(seed, n_points, count):
+    rng = np.random.default_rng(seed)
+    points, weights = rng.normal(size=(n_points, 3)), rng.uniform(0.5, 2, n_points)
+    means, held, edges = pieces_of(points, weights, count)
+    np.testing.assert_allclose(held @ means, weights @ points, atol=1e-9)
+    assert held.sum() == pytest.approx(weights.sum())
+    assert held[2:].min(initial=np.inf) >= weights.sum() / count * (1 - 1e-9)
+    assert edges[:, 1].tolist() == list(range(1, len(means)))
+    assert (edges[:, 0] < edges[:, 1]).all()
 
 
 @quick(30)

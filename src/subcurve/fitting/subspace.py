@@ -101,3 +101,8 @@ def _descend(basis: Array, residual: Array, precision: Array) -> Array:
         if shift < 1e-5:
             break
     return basis
+
+
+def own_view(sample: Sample, projection: Array) -> Array:
+    """Coordinates within the subspace in which lengths are the table's own."""
+    return np.linalg.qr(lift(sample, projection).T)[1].T

@@ -1,8 +1,9 @@
 """Grow a tree: from the longest path of a spanning tree through the rows, add one limb at a time while that pays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -10,13 +11,15 @@ from scipy.spatial.distance import cdist
 from subcurve.arrays import Array
 from subcurve.fitting import em
 from subcurve.fitting.em import Fit
+from subcurve.fitting.subspace import own_view
 from subcurve.search import constants, moves
 from subcurve.search.score import Candidate, Subspace, judge
 from subcurve.search.starts import crowding, whitening_view
-from subcurve.skeleton.routes import centres_of, longest_path, spanning_edges
+from subcurve.skeleton.routes import centres_of, longest_path, pieces_of, spanning_edges
 from subcurve.skeleton.skeleton import Skeleton, tree
 
 _CENTRES = 32
+_PIECES = 150
 _LEAST_ROWS_PER_CENTRE = 6
 MAX_TIPS = 50
 DF_PER_TIP = 3.5
@@ -31,46 +34,59 @@ def sprout(curve: Candidate, n_tips: int | None, rng: np.random.Generator) -> Fi
     # Rows that the curve took for clutter may be a limb, so all count unless there are many.
     weights = sample.weights * (em.expect(mixture, sample).membership + 0.1 if mixture.clutter_share > 0.4 else 1)
     view = whitening_view(sample) if curve.fit.roundness == 0 else np.eye(sample.n_dims)
-    tree_in = partial(_grow, curve.subspace, weights=weights, n_tips=n_tips, roundness=curve.fit.roundness, rng=rng)
-    first = tree_in(view=view, n_centres=_CENTRES)
+    grow = partial(_grow, curve.subspace, n_tips=n_tips, roundness=curve.fit.roundness)
+
+    def some(count: float) -> int:
+        return max(min(round(count), len(sample) // _LEAST_ROWS_PER_CENTRE), 4 * (n_tips or 1))
+
+    def through_centres(view: Array, count: float, weights: Array = weights, least_tips: int = 2) -> Candidate:
+        centres, held = centres_of(sample.points @ view, weights, some(count), rng)
+        return grow(nested_trees(centres, held, spanning_edges(centres)), view, least_tips)
+
+    best = through_centres(view, _CENTRES)
     # A second try, with centres to spare, in the coordinates where the noise is round.
-    second = tree_in(view=mixture.metric.T, n_centres=max(_CENTRES, round(1.5 * curve.fit.df), round(3 * first.fit.df)))
-    best = moves.best([first, second])
+    count = max(_CENTRES, 1.5 * curve.fit.df, 3 * best.fit.df)
+    best = moves.best([best, through_centres(best.fit.mixture.metric.T, count, least_tips=best.n_tips - 1)])
+    if best.slenderness > constants.SLENDER:
+        # Centres join the nearest limb. Where slender limbs pass close by, only the rows show which one is theirs.
+        own = own_view(curve.subspace.whole, curve.subspace.projection)
+        pieces = pieces_of(sample.points @ own, sample.weights, some(max(_PIECES, 2.6 * best.fit.df)))
+        traced = grow(nested_trees(*pieces), own, best.n_tips - 1)
+        is_as_likely = traced.is_unbroken and traced.merit > best.merit - best.error
+        best = traced if is_as_likely else moves.best([best, traced])
     if best.fit.mixture.clutter_share > constants.BROKEN and best.has_flat_clutter:
         # A limb through clutter costs next to nothing, so one that keeps to the crowded rows need only do as well.
-        clean = tree_in(view=view, n_centres=_CENTRES, weights=sample.weights * ((crowding(sample) > 0.25) + 1e-9))
+        clean = through_centres(view, _CENTRES, sample.weights * ((crowding(sample) > 0.25) + 1e-9))
         best = clean if clean.score > best.score - best.error else best
     return best.fit if best.n_tips > 2 else None
 
 
 def _grow(
-    subspace: Subspace,
-    view: Array,
-    weights: Array,
-    n_centres: int,
-    n_tips: int | None,
-    roundness: float,
-    rng: np.random.Generator,
+    subspace: Subspace, nested: Iterable[Skeleton], view: Array, least_tips: int, n_tips: int | None, roundness: float
 ) -> Candidate:
-    """Add limbs until they stop paying, or there are `n_tips`. Centres are found in the coordinates `points @ view`."""
+    """Add limbs until they stop paying, or there are `n_tips`. The trees are in the coordinates `points @ view`."""
     sample, quick = subspace.inside, replace(subspace, held_out=False)
-    n_centres = max(min(n_centres, len(sample) // _LEAST_ROWS_PER_CENTRE), 4 * (n_tips or 1))
-    trials: list[Candidate] = []
-    for rough in nested_trees(*centres_of(sample.points @ view, weights, n_centres, rng)):
+
+    def fitted(rough: Skeleton) -> Candidate:
         tips = rough.graph.n_tips
-        df = max(
-            min(max(DF_PER_TIP * tips * (1.3 - 0.3 * roundness), len(rough.vertices) / 2), sample.size / 3), tips + 1
-        )
+        df = max(DF_PER_TIP * tips * (1.3 - 0.3 * roundness), len(rough.vertices) / 2)
+        df = max(min(df, sample.size / 3), tips + 1)
         fit = em.start(rough.mapped(np.linalg.inv(view)), sample, df, roundness, view)
-        trials.append(judge(quick, em.refine(fit, sample, moves.RUNG_STEPS)))
-        if tips >= (n_tips or min(moves.best(trials).n_tips + _PATIENCE, MAX_TIPS)):
-            break
-    return trials[-1] if n_tips else moves.best(trials)
+        return judge(quick, em.refine(fit, sample, moves.RUNG_STEPS))
+
+    trials: list[Candidate] = []
+    for rough in nested:
+        if rough.graph.n_tips >= (n_tips or least_tips):
+            trials.append(fitted(rough))
+            # By merit, since the last few limbs that are missing count as flaws.
+            best_tips = max(trials, key=attrgetter("merit")).n_tips
+            if rough.graph.n_tips >= (n_tips or min(best_tips + _PATIENCE, MAX_TIPS)):
+                break
+    return moves.best(trials or [fitted(rough)])
 
 
-def nested_trees(centres: Array, held: Array) -> Iterator[Skeleton]:
-    """The spanning tree's longest path; then with the limb that holds most weight far from the rest; and so on."""
-    edges = spanning_edges(centres)
+def nested_trees(centres: Array, held: Array, edges: Array) -> Iterator[Skeleton]:
+    """A spanning tree's longest path; then with the limb that holds most weight far from the rest; and so on."""
     root = int(longest_path(centres, edges)[0][0])
     whole = tree(np.column_stack([centres, held]), edges, root)
     centres, held, parents = whole.vertices[:, :-1], whole.vertices[:, -1], whole.graph.parents

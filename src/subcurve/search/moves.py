@@ -39,9 +39,10 @@ def best(candidates: Sequence[Candidate]) -> Candidate:
 
 def improves_on(challenger: Candidate, holder: Candidate) -> bool:
     """A curve with a crossing or a gap can be redrawn in ways that are no likelier and nearly as flawed."""
-    advantage = (challenger.strength - challenger.price - holder.strength + holder.price) / holder.error
-    is_cleaner = challenger.flaws + 2 * constants.FREE_FLAWS < holder.flaws / 2
-    return challenger.score > holder.score and advantage > (-1 if is_cleaner else 0.5)
+    is_cleaner = challenger.flaws + constants.FREE_FLAWS < holder.flaws / 2
+    # A curve that runs out along a limb and back is as likely as the tree, so the tree's tips need not pay twice.
+    needed = -holder.error if is_cleaner else holder.error / 2 + challenger.price - holder.price
+    return challenger.score > holder.score and challenger.strength - holder.strength > needed
 
 
 def plainest(candidates: Sequence[Candidate]) -> Candidate:

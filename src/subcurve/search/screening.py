@@ -92,7 +92,7 @@ class Screen:
             axes = basis @ unmix(white.points @ basis, white.shares, np.eye(n_dims), 12)
             yield self._turned(np.delete(axes, np.abs(flatness(white.points @ axes, white.shares)).argmin(), axis=1))
         if 2 in sizes and self.settings.closed:  # It may be a ring that is seen from the side.
-            fitted = fit.skeleton.point(fit.locate(inside.points)) @ self._own_view(projection)
+            fitted = fit.skeleton.point(fit.locate(inside.points)) @ subspace.own_view(self.rows, projection)
             widest = fitted @ np.linalg.eigh(mean_and_covariance(fitted, inside.weights)[1])[1][:, -1]
             anchor = orthonormal(white.points.T @ (white.shares * (widest - white.shares @ widest))[:, None])[:, 0]
             if (other := across_a_ring(white, anchor)) is not None and np.linalg.norm(other @ basis) < 0.7:
@@ -125,15 +125,11 @@ class Screen:
         n_fitted = basis.shape[1] * (len(basis) - basis.shape[1]) * SEARCH_ROWS / max(len(self.white), SEARCH_ROWS)
         return self.screen("hidden", self.to_white @ basis, math.ceil(n_fitted), fit)
 
-    def _own_view(self, projection: Array) -> Array:
-        """Coordinates within the subspace in which lengths are the table's own."""
-        return np.linalg.qr(subspace.lift(self.rows, projection).T)[1].T
-
     def _start(self, projection: Array) -> Fit:
         settings, inside, view = (
             self.settings,
             self.rows.head(SEARCH_ROWS).mapped(projection),
-            self._own_view(projection),
+            subspace.own_view(self.rows, projection),
         )
         df = min(_START_DF, moves.ladder(inside.size)[-1], *(settings.dfs or [])[-1:])
         closed, roundness = bool(settings.closed), float(self.plain)
@@ -154,7 +150,7 @@ class Screen:
 
     def _restarts(self, candidate: Candidate) -> Iterator[Fit]:
         old, fit, closed, roundness = candidate.subspace, candidate.fit, bool(self.settings.closed), float(self.plain)
-        inside, view = self.sample.head(GRAPH_ROWS).mapped(old.projection), self._own_view(old.projection)
+        inside, view = self.sample.head(GRAPH_ROWS).mapped(old.projection), subspace.own_view(self.rows, old.projection)
         share = em.FIRST_CLUTTER
         if along_graph := starts.graph_start(inside, view, closed, roundness, share):
             yield along_graph

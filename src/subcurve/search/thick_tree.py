@@ -12,7 +12,7 @@ from subcurve.search import constants
 from subcurve.search.branching import MAX_TIPS, nested_trees
 from subcurve.search.consensus import LANDMARKS, classical_scaling
 from subcurve.skeleton.graph import Graph
-from subcurve.skeleton.routes import centres_of
+from subcurve.skeleton.routes import centres_of, spanning_edges
 from subcurve.skeleton.skeleton import Location, Skeleton
 
 _ROUGH_CENTRES = (8, 10, 12, 14, 16, 20) * 2
@@ -65,7 +65,7 @@ def _in_noise_units(seen: Array, centres: Array, sample: Sample) -> tuple[Array,
 def _pruned(centres: Array, held: Array, means: Array, n_tips: int | None) -> Skeleton:
     """The spanning tree of the centres, with `n_tips`, or else with the limbs whose `means` reach out of the noise."""
     kept, length = None, 0.0
-    for tree in nested_trees(centres, held):
+    for tree in nested_trees(centres, held, spanning_edges(centres)):
         longer = Skeleton(means[cdist(tree.vertices, centres).argmin(axis=1)], tree.graph).length
         if kept and (tree.graph.n_tips > (n_tips or MAX_TIPS) or (not n_tips and longer < length + constants.LIMB)):
             break

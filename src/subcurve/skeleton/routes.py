@@ -21,6 +21,22 @@ def centres_of(points: Array, weights: Array, count: int, rng: np.random.Generat
     return centres[kept], held[kept]
 
 
+def pieces_of(points: Array, weights: Array, count: int) -> tuple[Array, Array, Array]:
+    """The rows' spanning tree, cut into about `count` pieces: their means, their weights and the edges between."""
+    edges, least = spanning_edges(points).tolist(), weights.sum() / count
+    load, piece, links = weights.tolist(), np.zeros(len(points), np.int64), []
+    load[edges[0][1]] = least  # There are always two, even if all rows hang from the first.
+    for parent, child in reversed(edges):
+        load[parent] += load[child] * (load[child] < least)
+    for parent, child in edges:
+        if load[child] >= least:
+            links.append((piece[parent], len(links) + 1))
+        piece[child] = len(links) if load[child] >= least else piece[parent]
+    held = np.bincount(piece, weights)
+    means = np.column_stack([np.bincount(piece, weights * column) for column in points.T]) / held[:, None]
+    return means, held, np.array(links, np.int64)
+
+
 def tour(centres: Array, closed: bool, rng: np.random.Generator) -> Skeleton:
     """The shortest route found through these few points."""
     # An open route is a loop through one extra stop that is no distance from any other.
