@@ -195,6 +195,11 @@ def filled_triangle(estimator, rng):
     return model.shape_ == "cloud" and model.df_ <= 6
 
 
+def no_tree_in_a_triangle(estimator, rng):
+    X = rng.dirichlet([1, 1, 1], 600)
+    return estimator().fit(X).shape_ == SubspaceTree().fit(X).shape_ == "cloud"
+
+
 def bowl(estimator, rng):
     floor = rng.uniform(-1, 1, (600, 2))
     return estimator().fit(noisy(np.c_[floor, np.square(floor).sum(axis=1)], 0.03, rng)).shape_ == "cloud"
@@ -300,12 +305,15 @@ def three_thick_limbs(estimator, rng):
     return SubspaceTree().fit(thick_fork(rng)[0]).n_tips_ == 3
 
 
-def short_limb_in_quiet_columns(estimator, rng):
+def arc_with_a_quiet_limb(rng):
     """A thick arc, from whose middle a few rows lead off."""
     t, off = rng.uniform(0, np.pi, 600), np.where(np.arange(600) < 50, rng.uniform(2, 9, 600), 0)
     t[:50] = np.pi / 2
-    X = np.c_[9 * np.cos(t), 9 * np.sin(t), 3 * np.sin(2 * t), off, np.zeros((600, 6))] + rng.normal(size=(600, 10))
-    return SubspaceTree().fit(X).n_tips_ == 3
+    return np.c_[9 * np.cos(t), 9 * np.sin(t), 3 * np.sin(2 * t), off, np.zeros((600, 6))] + rng.normal(size=(600, 10))
+
+
+def short_limb_in_quiet_columns(estimator, rng):
+    return SubspaceTree().fit(arc_with_a_quiet_limb(rng)).n_tips_ == 3
 
 
 def graves(estimator, rng):

@@ -11,6 +11,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+import shapes
 from scipy import sparse
 from scipy.stats import spearmanr
 
@@ -181,6 +182,11 @@ def test_a_fork_becomes_a_tree_unless_a_curve_is_asked_for(run):
         assert "branch" not in run(f"fit fork.csv {option}")[0]
     run("fit fork.csv --tips 4 --save model")
     assert subcurve.load("model").n_tips_ == 4
+
+
+def test_a_thick_tree_is_fitted_as_one_without_being_asked_for(run):
+    pd.DataFrame(shapes.thick_fork(np.random.default_rng(0))[0]).add_prefix("x").to_csv("thick.csv", index=False)
+    assert run("fit thick.csv")[0]["branch"].nunique() == 3
 
 
 def test_a_tree_with_other_tips_than_asked_is_said_even_when_quiet(run, monkeypatch):

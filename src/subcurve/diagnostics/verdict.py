@@ -126,6 +126,8 @@ def _fitted(model: Any, findings: dict[str, float]) -> Iterator[str]:
         yield f"The fit is {describe_shape(model)} only because {asked}, so its {doubted} may be noise."
     elif model.shape_ in ("line", "cloud", "groups"):
         yield f"The fit is {describe_shape(model)}, and gives only a rough order."
+    elif model.shape_ != "tree" and _has_branches(model):
+        yield f"The fit is {describe_shape(model)}, but its branches are in doubt."
     elif model.shape_ == "loop" and not model.closed_:
         yield "The fit is an open curve, cut somewhere on the loop; closed=True (--closed) joins its ends."
     elif model.shape_ != "loop" and model.closed_:
@@ -133,7 +135,7 @@ def _fitted(model: Any, findings: dict[str, float]) -> Iterator[str]:
     if model.shape_ == "tree" and not _has_branches(model):
         # Only a fit that leaves branches out has to count their rows as clutter.
         if model._model.mixture.clutter_share:
-            yield "This fit follows one main path, and flags the rows of other branches as outliers."
+            yield "This fit follows one main path, and flags rows that are far from it as outliers."
         else:
             yield "This fit gives one average order for all branches."
         remedy = "Set n_tips (--tips) to get" if isinstance(model, SubspaceTree) else "SubspaceTree (--tree) gives"

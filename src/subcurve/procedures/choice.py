@@ -29,8 +29,9 @@ def displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder
         return True
     if _is_a_detail(thin, study, steady):
         return False
-    if steady.is_tree and not is_tree and thin.slenderness < constants.SLENDER:
-        return False  # Small limbs hardly show in a few directions, so only a slender curve rules them out.
+    lacks_limbs = steady.is_tree and thin.n_tips < steady.tree.n_tips and (not is_tree or steady.forks_clearly)
+    if lacks_limbs and thin.slenderness < constants.SLENDER:
+        return False  # Small limbs hardly show in a few directions, so only a slender skeleton rules them out.
     if study.sample.time is not None:
         return (settings.branching or not is_tree) and _foretells_times(thin, steady)
     if steady.is_tree or (is_tree and settings.branching):

@@ -129,7 +129,13 @@ class SteadyOrder:
 
     @property
     def shows_bend(self) -> bool:
-        return any(trial.shows_bend for trial in self.trials) or (self.closed and self._is_ring) or self._times_bend
+        bends = any(trial.shows_bend for trial in self.trials)
+        return bends or (self.closed and self._is_ring) or self._times_bend or self.forks_clearly
+
+    @property
+    def forks_clearly(self) -> bool:
+        """Whether the table is a thick tree, whatever is being fitted."""
+        return self.tree.n_tips > 2 and self.tree.strength > constants.FORK
 
     @property
     def _times_bend(self) -> bool:
@@ -183,7 +189,7 @@ class SteadyOrder:
     @cached_property
     def tree(self) -> Candidate:
         """The average tree in the leading axes, judged as any other."""
-        sample, axes = replace(self.sample, validation=None), np.eye(self.sample.n_dims)
+        sample, axes = replace(self.sample, validation=None, pins={}), np.eye(self.sample.n_dims)
         skeleton, noise, df = self._tree
         fit = em.refine(em.around(skeleton, noise, sample, df, 1.0), sample, moves.RUNG_STEPS, move=False)
         return judge(subspace_for(fit, "stiff", sample, axes, 0, True), fit)
@@ -191,7 +197,7 @@ class SteadyOrder:
     @cached_property
     def _tree(self) -> tuple[Skeleton, Array, float]:
         """The skeleton, its noise and its df."""
-        sample, n_tips = self.sample, self.settings.n_tips
+        sample, n_tips = replace(self.sample, pins={}), self.settings.n_tips
         graph, where = average_tree(sample, n_tips, max(_EDGES, 8 * (n_tips or 0)), self.settings.rng())
         df = max(min(DF_PER_TIP * graph.n_tips, sample.size / 3), graph.n_tips + 1)
         return *_through_places(sample, graph, where, df, _ROUNDNESS), df

@@ -43,13 +43,10 @@ def verdict_on(
         trials += steady.trials
         chosen, curved = steady.curve, steady.shows_bend or best.is_thin
         shape = "groups" if groups.are_rivals else _thick_shape(steady, best)
+        gain = max(chosen.gain, best.gain * (not steady.shows_bend), steady.tree.gain * steady.forks_clearly)
     else:
         trials += [] if any(trial is followed for trial in trials) else [followed]
-        curved, chosen, shape = (
-            True,
-            followed,
-            "cloud" if followed.score < 2 * constants.CLEAR and _is_sheet(followed) else shape_of(followed),
-        )
+        curved, chosen, shape, gain = True, followed, _thin_shape(followed, search, steady), followed.gain
         if followed.fit.df > 48 and followed.fit.df >= moves.ladder(len(study.sample))[-1]:
             findings["most_df"] = followed.fit.df
     if len(groups.shares) > 1:
@@ -60,25 +57,29 @@ def verdict_on(
     ):
         findings["confounded_batch"] = batch
     table = records(trials, chosen if curved else None, study.total_variance)
-    return Verdict(
-        curved,
-        max(chosen.gain, best.gain * (followed is None and not steady.shows_bend), 0.0),
-        as_columns(table),
-        shape,
-        findings,
-    )
+    return Verdict(curved, max(gain, 0.0), as_columns(table), shape, findings)
 
 
 def shape_of(candidate: Candidate) -> str:
     return {0: "loop", 2: "curve"}.get(candidate.n_tips, "tree")
 
 
+def _thin_shape(followed: Candidate, search: Search, steady: SteadyOrder) -> str:
+    if followed.score < 2 * constants.CLEAR and _is_sheet(followed):
+        return "cloud"
+    # A curve in a few directions may be the trunk of a tree whose limbs lie in others.
+    is_blur = followed.n_tips == 2 and followed.slenderness < constants.SLENDER
+    if is_blur and not search.leaves_only_noise(followed) and steady.forks_clearly:
+        return "tree" if followed.explained > steady.tree.explained / 2 else "curve"
+    return shape_of(followed)
+
+
 def _thick_shape(steady: SteadyOrder, best: Candidate) -> str:
     """With no skeleton to follow: a thick one if it keeps clear of itself, a line if the rows lie long, or a cloud."""
-    if steady.is_tree and (steady.shows_bend or best.is_thin):
-        return "tree"
     if steady.closed and steady.shows_bend:
         return "loop"
+    if steady.forks_clearly:
+        return "tree"
     for candidate in sorted([best, steady.curve], key=lambda candidate: -candidate.score):
         if candidate.is_thin:
             return "cloud" if _is_sheet(candidate) else shape_of(candidate)
