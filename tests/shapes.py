@@ -195,11 +195,6 @@ def filled_triangle(estimator, rng):
     return model.shape_ == "cloud" and model.df_ <= 6
 
 
-def no_tree_in_a_triangle(estimator, rng):
-    X = rng.dirichlet([1, 1, 1], 600)
-    return estimator().fit(X).shape_ == SubspaceTree().fit(X).shape_ == "cloud"
-
-
 def bowl(estimator, rng):
     floor = rng.uniform(-1, 1, (600, 2))
     return estimator().fit(noisy(np.c_[floor, np.square(floor).sum(axis=1)], 0.03, rng)).shape_ == "cloud"

@@ -59,6 +59,12 @@ def test_a_thin_curve_may_be_the_trunk_of_a_thick_tree():
     assert (model.shape_, model.n_dims_) == ("tree", 3)
 
 
+@pytest.mark.parametrize("estimator", [SubspaceCurve, SubspaceTree])
+def test_limbs_that_are_drawn_through_a_sheet_do_not_make_it_a_tree(estimator):
+    assert estimator().fit(np.random.default_rng(1).dirichlet([1, 1, 1], 600)).shape_ == "cloud"
+    assert all(shapes.bowl(estimator, np.random.default_rng(seed)) for seed in (4, 6))
+
+
 def test_the_root_stays_among_given_rows_that_are_most_of_the_table():
     """As stem cells are, with a few cells of each fate on either side."""
     rng = np.random.default_rng(0)

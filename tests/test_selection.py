@@ -42,7 +42,6 @@ RULES = {
     "FREE_FLAWS": (0, shapes.fork, 0),
     "GAP_SURPRISE": (np.inf, shapes.gap, 0),
     "LIMB": (0, shapes.three_thick_limbs, 4),
-    "FORK": (0, shapes.no_tree_in_a_triangle, 1),
     "CLEAR": (0, shapes.bowl, 1),
     "BROKEN": (1, shapes.clusters_on_a_gradient, 5),
     "SLENDER": (np.inf, shapes.two_turns, 0),

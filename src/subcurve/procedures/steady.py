@@ -134,8 +134,8 @@ class SteadyOrder:
 
     @property
     def forks_clearly(self) -> bool:
-        """Whether the table is a thick tree, whatever is being fitted."""
-        return self.tree.n_tips > 2 and self.tree.strength > constants.FORK
+        """Whether the table is a thick tree, whatever is being fitted. Most directions hold no limb, so are free."""
+        return self.tree.n_tips > 2 and self.tree.score + self.tree.price > constants.CLEAR
 
     @property
     def _times_bend(self) -> bool:

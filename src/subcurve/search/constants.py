@@ -27,8 +27,6 @@ FREE_FLAWS = 0.01
 GAP_SURPRISE = 5.3
 # A limb of a thick tree is at least this long, in units of noise. A cloud's own outer rows make shorter ones.
 LIMB = 4.0
-# The strength above which a thick tree is the shape of the data. One drawn through a filled triangle has less.
-FORK = 0.4
 
 # Whether a thin skeleton displaces the steady order.
 

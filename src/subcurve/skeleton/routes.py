@@ -24,7 +24,8 @@ def centres_of(points: Array, weights: Array, count: int, rng: np.random.Generat
 def pieces_of(points: Array, weights: Array, count: int) -> tuple[Array, Array, Array]:
     """The rows' spanning tree, cut into about `count` pieces: their means, their weights and the edges between."""
     edges, least = spanning_edges(points).tolist(), weights.sum() / count
-    load, piece, links = weights.tolist(), np.zeros(len(points), np.int64), []
+    load, piece = weights.tolist(), np.zeros(len(points), np.int64)
+    links: list[tuple[int, int]] = []
     load[edges[0][1]] = least  # There are always two, even if all rows hang from the first.
     for parent, child in reversed(edges):
         load[parent] += load[child] * (load[child] < least)
