@@ -5,13 +5,13 @@ A skeleton's edges are straight, so differences of its points are zero or spikes
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.interpolate import BSpline
 
 from subcurve.arrays import Array, squared_norms
+from subcurve.caching import cached_property
 from subcurve.model import CurveModel
 from subcurve.skeleton.skeleton import Location, Skeleton
 from subcurve.skeleton.smoothing import vertex_shares

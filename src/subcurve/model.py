@@ -4,7 +4,6 @@ A method that takes a block also takes what is `known` of its rows: their batche
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from subcurve.arrays import Array, is_even, squared_norms, whitener
 from subcurve.background import Background
 from subcurve.blocks.scaler import Centred, Scaler, row_totals
+from subcurve.caching import cached_property
 from subcurve.fitting.mixture import Mixture
 from subcurve.known.clock import Clock
 from subcurve.known.completion import Factors, as_observations, from_spectrum

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from subcurve.arrays import Array
 from subcurve.blocks.scaler import Scaler
 from subcurve.blocks.threads import one_blas_thread
+from subcurve.caching import cached_property
 from subcurve.model import CurveModel
 
 SHAPES = ("line", "curve", "loop", "tree", "groups", "cloud")

@@ -1,7 +1,6 @@
 """Each column's trend along the curve, and the share of its variance that the trend explains."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -12,6 +11,7 @@ from scipy import sparse
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
 from subcurve.blocks.threads import one_blas_thread
+from subcurve.caching import cached_property
 from subcurve.diagnostics.places import N_NODES, Places, node_smoother, place_rows
 from subcurve.diagnostics.sums import Columns, whitening
 from subcurve.diagnostics.tables import column_names, table_rows

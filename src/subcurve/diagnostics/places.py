@@ -1,7 +1,6 @@
 """Where the rows of a table lie, on a grid of nodes laid along the fitted curve or tree."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import sparse
 
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
+from subcurve.caching import cached_property
 from subcurve.diagnostics.sums import by_unit
 from subcurve.diagnostics.tables import read_rows
 from subcurve.estimators.knowledge import batch_codes, check_covariates

@@ -1,13 +1,13 @@
 """Simpler methods, fitted to some rows and scored on the others. A sparse table stays sparse."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from subcurve.arrays import Array
 from subcurve.blocks.scaler import Centred, Scaler
+from subcurve.caching import cached_property
 from subcurve.diagnostics.columns import TREND_DF
 from subcurve.diagnostics.places import N_NODES, node_shares, node_smoother
 from subcurve.diagnostics.tables import shifted

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy import sparse
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows, is_dask
 from subcurve.blocks.scaler import Centred, row_totals
+from subcurve.caching import cached_property
 from subcurve.diagnostics.tables import dense, shifted
 
 _STRETCH_VALUES = 10_000_000

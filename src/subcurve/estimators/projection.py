@@ -1,12 +1,13 @@
 """What `project` says about each row."""
 
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from subcurve.arrays import Array
 from subcurve.blocks.rows import Rows
+from subcurve.caching import cached_property
 from subcurve.geometry import leftward, plane_points
 from subcurve.membership import describe
 from subcurve.model import CurveModel

@@ -6,12 +6,12 @@ a thin curve, however long it is beside its noise.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from subcurve.arrays import Array, squared_norms, whitener
+from subcurve.caching import cached_property
 from subcurve.compiled import kernel
 from subcurve.skeleton.skeleton import Skeleton
 from subcurve.skeleton.smoothing import Sums

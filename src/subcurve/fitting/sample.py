@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
 from subcurve.arrays import Array, centred_times, mean_and_covariance, take_rows
+from subcurve.caching import cached_property
 from subcurve.fitting.mixture import Clutter
 
 N_FOLDS = 4

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from subcurve.caching import cached_property
 from subcurve.io.cells import NumberFormat, is_number
 from subcurve.io.messages import TableError, counted, quoted
 from subcurve.io.row_ids import is_id_name

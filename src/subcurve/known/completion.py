@@ -6,11 +6,11 @@ covariance of what is still in doubt.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from subcurve.arrays import Array
+from subcurve.caching import cached_property
 from subcurve.compiled import kernel
 
 _MOST_FACTORS = 24

@@ -1,13 +1,13 @@
 """The fit for a table with no thin skeleton: a line, stiff curve or tree through the average of simple ones."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from operator import itemgetter
 
 import numpy as np
 
 from subcurve.arrays import Array, mean_and_covariance, rounder, whitener
 from subcurve.blocks import scalings
+from subcurve.caching import cached_property
 from subcurve.fitting import em
 from subcurve.fitting.sample import Sample
 from subcurve.procedures.finish import build_model, density_round

@@ -1,7 +1,6 @@
 """What every fit starts from: a bounded sample of the table, scaled, in its principal axes."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from subcurve.blocks import scalings
 from subcurve.blocks.census import Census, capped
 from subcurve.blocks.rows import Rows
 from subcurve.blocks.scaler import Centred, Scaler
+from subcurve.caching import cached_property
 from subcurve.fitting.sample import Sample
 from subcurve.known.completion import Factors
 from subcurve.known.effects import Effects

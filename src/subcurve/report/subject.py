@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
+from subcurve.caching import cached_property
 from subcurve.diagnostics.tables import read_rows
 from subcurve.estimators.projection import Projection, project_rows
 from subcurve.plot.scene import Scene

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from subcurve.arrays import Array
+from subcurve.caching import cached_property
 from subcurve.fitting import em
 from subcurve.fitting.em import Fit
 from subcurve.fitting.sample import Sample

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from subcurve.arrays import Array, mean_and_covariance, orthonormal
+from subcurve.caching import cached_property
 from subcurve.fitting import em, subspace
 from subcurve.fitting.em import Fit
 from subcurve.fitting.mixture import MAX_DIMS

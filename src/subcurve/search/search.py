@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 from scipy.linalg import subspace_angles
 
 from subcurve.arrays import Array
+from subcurve.caching import cached_property
 from subcurve.fitting.em import Fit
 from subcurve.fitting.sample import Sample
 from subcurve.search import constants, moves

@@ -1,11 +1,12 @@
 """Which vertices of a skeleton are joined, whatever their coordinates."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from subcurve.arrays import Array
+from subcurve.caching import cached_property
 
 
 @dataclass(frozen=True, eq=False)

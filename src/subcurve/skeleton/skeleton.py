@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from subcurve.arrays import Array
+from subcurve.caching import cached_property
 from subcurve.compiled import kernel
 from subcurve.skeleton.graph import Graph, chain, rooted
 
