@@ -153,6 +153,11 @@ def test_groups_keep_near_copies_from_making_a_tree():
     assert SubspaceTree().fit(X, groups=np.arange(len(X)) % 10).n_tips_ == 3
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_tree_follows_its_times_whichever_tip_it_was_grown_from(seed):
+    assert SubspaceTree(random_state=seed).fit(X, time=DEPTH).n_tips_ == 3
+
+
 def test_batches_are_aligned(batched):
     assert (batched.n_tips_, batched.batches_) == (3, ["0", "1"])
     assert miss(batched.transform(X + np.outer(BATCH, SHIFT), batch=BATCH)) < 0.12

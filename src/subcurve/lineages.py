@@ -72,9 +72,7 @@ def rooted(model: CurveModel, where: Location, by: Array | None, start: Array | 
     """With the root among the rows `start`, or else where distance from it rises best with `by`."""
     tree = model.curve
     where = Location(where.edge, np.clip(where.share, 0, 1))
-    tips = np.argwhere(tree.graph.degree[tree.graph.edges] == 1)
-    inner = np.arange(len(tree.lengths))[:: -(-len(tree.lengths) // _ROOT_PLACES)]
-    places = Location(np.r_[tips[:, 0], inner][:, None], np.r_[tips[:, 1], np.full(len(inner), 0.5)][:, None])
+    places, n_tips = tree.landmarks(_ROOT_PLACES), tree.graph.n_tips
 
     def distances(rows: Array) -> Array:
         return tree.path_distance(places, Location(where.edge[rows], where.share[rows]))
@@ -91,11 +89,11 @@ def rooted(model: CurveModel, where: Location, by: Array | None, start: Array | 
         )
         best = int(fit.argmax())
         # Early rows are often tied, which leaves the root anywhere among them. A tip that does as well is likelier.
-        best = int(tip) if fit[tip := fit[: len(tips)].argmax()] > fit[best] - 0.01 else best
+        best = int(tip) if fit[tip := fit[:n_tips].argmax()] > fit[best] - 0.01 else best
     else:
         to_start = distances(_some(start))
         best = int(to_start.mean(axis=1).argmin())
-        tip = int(to_start[: len(tips)].mean(axis=1).argmin())
+        tip = int(to_start[:n_tips].mean(axis=1).argmin())
         # The root is that tip if it is close by, or if the rows nearest to it are mostly given ones.
         everyone, middle = distances(_some(np.arange(len(where.edge))))[tip], np.median(to_start[tip])
         given = np.mean(to_start[tip] <= middle / 2) * len(start) / len(where.edge)

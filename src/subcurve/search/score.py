@@ -15,7 +15,6 @@ from subcurve.search import constants
 from subcurve.search.baseline import straight_densities
 from subcurve.search.flaws import clarity, coverage, disorder, has_flat_clutter
 from subcurve.search.guidance import time_agreement, time_explained
-from subcurve.skeleton.skeleton import Location
 
 _FOLD_STEPS = 2
 
@@ -152,10 +151,8 @@ class Candidate:
         skeleton, where = self.fit.skeleton, self.fit.locate(inside.points)
         if skeleton.graph.n_tips <= 2:
             return time_agreement(skeleton.position(where), inside.time, skeleton.closed, inside.period)
-        roots = Location(np.arange(len(skeleton.lengths))[:: len(skeleton.lengths) // 16 + 1, None], np.array(0.0))
-        return max(
-            time_agreement(position, inside.time, False, None) for position in skeleton.path_distance(roots, where)
-        )
+        positions = skeleton.path_distance(skeleton.landmarks(16), where)
+        return max(time_agreement(position, inside.time, False, None) for position in positions)
 
     def worth_at(self, score: float) -> float:
         """For choosing between skeletons that are both there. The best in a real table may be a detail of it."""

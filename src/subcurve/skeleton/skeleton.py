@@ -104,6 +104,12 @@ class Skeleton:
         shared = parting[graph.branch_of[one.edge], graph.branch_of[other.edge]]
         return here + there - 2 * np.minimum(shared, np.minimum(here, there))
 
+    def landmarks(self, count: int) -> Location:
+        """The tips, and then up to `count` places spread along the edges, as a column."""
+        tips = np.argwhere(self.graph.degree[self.graph.edges] == 1)
+        inner = np.arange(len(self.lengths))[:: -(-len(self.lengths) // count)]
+        return Location(np.r_[tips[:, 0], inner][:, None], np.r_[tips[:, 1], np.full(len(inner), 0.5)][:, None])
+
     def divided(self, counts: Array, metric: Array) -> tuple["Skeleton", Array]:
         """With this many edges in each branch, of even length under `metric`.
 
