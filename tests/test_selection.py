@@ -33,7 +33,7 @@ def times_against_loud_noise(estimator, rng):
 
 # The value that turns each off, a case, and its seed.
 RULES = {
-    "STANDARD_ERRORS": (0, noise_with_few_rows, 0),
+    "STANDARD_ERRORS": (0, noise_with_few_rows, 1),
     "LEAK": (0, shapes.plain_arc, 1),
     "DIRECTION_PRICE": (0, shapes.heavy_tailed_noise, 0),
     "TIP_PRICE": (0, fork_with_uneven_noise, 1),
@@ -44,7 +44,7 @@ RULES = {
     "LIMB": (0, shapes.three_thick_limbs, 4),
     "CLEAR": (0, shapes.bowl, 1),
     "BROKEN": (1, shapes.clusters_on_a_gradient, 5),
-    "SLENDER": (np.inf, shapes.two_turns, 0),
+    "SLENDER": (np.inf, shapes.two_turns, 5),
     "SAME_ORDER": (1, shapes.thick_arc, 0),
     "VOTE_POWER": (0, times_against_loud_noise, 0),
     "GROUP_GAP": (1e9, shapes.blobs, 0),
@@ -99,6 +99,6 @@ def test_a_loop_that_is_seen_edge_on_leads_to_its_ring():
     search = Search(sample, np.ones(1500, bool), Settings(closed=True))
     places = [
         candidate.fit.place(sample.points @ candidate.subspace.projection)
-        for candidate in search.neighbours(search.screen("leading", np.eye(23, 2), 0))
+        for candidate in map(search.turned, search.neighbours(search.screen("leading", np.eye(23, 2), 0)))
     ]
     assert max(order(place, t, True) for place in places) > 0.95

@@ -20,6 +20,7 @@ class Settings:
     init: str = "auto"
     max_iter: int = 100
     seed: int = 0
+    n_threads: int = 1  # No result depends on it.
     report: Callable[[str], None] = lambda stage: None
 
     def rng(self) -> np.random.Generator:

@@ -3,7 +3,6 @@
 import itertools
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -13,7 +12,7 @@ from scipy import sparse
 
 from subcurve.arrays import Array, take_rows
 from subcurve.blocks.scaler import NotFiniteError
-from subcurve.blocks.threads import one_blas_thread
+from subcurve.blocks.threads import in_threads, one_blas_thread
 
 Result = TypeVar("Result")
 
@@ -134,12 +133,8 @@ class Rows:
             rows = slice(start, start + size)
             return function(self.table[rows], *(values[rows] for values in per_row))
 
-        block_starts = range(0, len(self), size)
         with one_blas_thread():
-            if self.n_threads == 1 or len(block_starts) == 1:
-                return [on_block(start) for start in block_starts]
-            with ThreadPoolExecutor(self.n_threads) as pool:  # A pool that is kept would not survive a fork.
-                return list(pool.map(on_block, block_starts))
+            return list(in_threads(on_block, range(0, len(self), size), self.n_threads))
 
     def _chunk_starts(self) -> list[int]:
         return [0, *np.cumsum(self.table.chunks[0]).tolist()]

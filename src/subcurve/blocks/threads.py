@@ -1,13 +1,48 @@
-"""Keep BLAS on one thread while subcurve works: its matrices are too small to gain from more."""
+"""Threads for whole tasks, and one for BLAS within each: its matrices are too small to gain from more."""
 
 import os
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+MOST_THREADS = 256
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def in_threads(function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int) -> Iterable[Result]:
+    """The results in order. On one thread, a result that is not read is not worked out."""
+    if min(n_threads, len(tasks)) <= 1:
+        return map(function, tasks)
+    results: list[Any] = [None] * len(tasks)
+    waiting = iter(range(len(tasks)))
+
+    def work() -> None:
+        try:
+            for index in waiting:
+                results[index] = function(tasks[index])
+        finally:
+            deque(waiting, 0)  # After an error, the others stop too.
+
+    # The caller works as well, so a helper that is slow to wake, or busy with another fit, holds nothing up.
+    helpers = [_pool().submit(work) for _ in range(min(n_threads, len(tasks)) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """It is kept, since a new thread's first steps take a millisecond or more. It grows only as needed."""
+    return ThreadPoolExecutor(MOST_THREADS, "subcurve", initializer=lambda: _limit(_libraries()[0]))
 
 
 class _SharedLimit:
@@ -25,6 +60,7 @@ class _SharedLimit:
 _shared = _SharedLimit()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_shared.renew_lock)
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 @contextmanager

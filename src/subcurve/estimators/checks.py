@@ -8,13 +8,13 @@ import pandas as pd
 from joblib import cpu_count
 
 from subcurve.arrays import Array
+from subcurve.blocks.threads import MOST_THREADS
 from subcurve.fitting.mixture import MAX_DIMS
 from subcurve.search.starts import EMBEDDINGS
 from subcurve.settings import Settings
 from subcurve.skeleton.smoothing import LEAST_LOOP_DF, LINE_DF
 
 MAX_DF = 5_000
-_MOST_THREADS = 256
 
 
 def is_auto(value: Any) -> bool:
@@ -30,7 +30,6 @@ def check_settings(params: dict[str, Any]) -> Settings:
         raise ValueError(f"init must be one of {names}, one value for each row, or a curve; got {init!r}.")
     if closed and (params.get("start") is not None or params.get("end") is not None):
         raise ValueError("A closed curve has no ends to pin. Leave out start and end, and use orient(X, start=row).")
-    count_threads(params["n_jobs"])
     n_dims = _choices("n_dims", params.get("n_dims", "auto"), 1, MAX_DIMS, whole=True)
     return Settings(
         dfs=_choices("df", params.get("df", "auto"), LEAST_LOOP_DF if closed else LINE_DF, MAX_DF),
@@ -40,6 +39,7 @@ def check_settings(params: dict[str, Any]) -> Settings:
         init=init if isinstance(init, str) else "given",
         max_iter=check_count("max_iter", params["max_iter"], 1),
         seed=check_seed(params["random_state"]),
+        n_threads=count_threads(params["n_jobs"]),
     )
 
 
@@ -64,7 +64,7 @@ def count_threads(n_jobs: Any) -> int:
         return 1
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all cores; got {n_jobs!r}.")
-    return min(int(n_jobs), _MOST_THREADS) if int(n_jobs) > 0 else max(cpu_count() + 1 + int(n_jobs), 1)
+    return min(int(n_jobs), MOST_THREADS) if int(n_jobs) > 0 else max(cpu_count() + 1 + int(n_jobs), 1)
 
 
 def check_seed(random_state: Any) -> int:

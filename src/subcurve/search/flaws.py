@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.ndimage import median_filter
 from scipy.spatial.distance import cdist
 
 from subcurve.arrays import Array, mean_and_covariance, squared_norms, whitener
@@ -41,10 +40,12 @@ def coverage(fit: Fit, sample: Sample) -> float:
     gaps = np.diff(place)
     # A stretch is not empty if its rows, though sparse, are regular and within reach of each other's noise.
     noise = 2 * constants.CLEARANCE / (fit.skeleton.mapped(fit.mixture.metric.T).length + 1e-300)
-    # In one dimension, SciPy's filter is wrong for short inputs.
-    sparse = np.minimum(_SPARSE_GAP * median_filter(gaps[None], (1, _NEARBY_GAPS), mode="mirror")[0], noise)
-    gaps = np.maximum(gaps - np.maximum(sparse, math.log(len(place)) / len(place)), 0)
-    empty = float(gaps.sum() - (0 if fit.skeleton.closed else gaps.max() * 3 / 4))
+    by_chance = math.log(len(place)) / len(place)
+    wide = np.flatnonzero(gaps > by_chance)
+    nearby = np.pad(gaps, _NEARBY_GAPS // 2, "reflect")[wide[:, None] + np.arange(_NEARBY_GAPS)]
+    sparse = np.minimum(_SPARSE_GAP * np.sort(nearby)[:, _NEARBY_GAPS // 2], noise)
+    gaps = np.maximum(gaps[wide] - np.maximum(sparse, by_chance), 0)
+    empty = float(gaps.sum() - (0 if fit.skeleton.closed else gaps.max(initial=0) * 3 / 4))
     return max(1 - empty - missed_share(assignment.membership, sample), 0.1)
 
 

@@ -9,7 +9,14 @@ from subcurve.fitting.em import RESOLUTION
 from subcurve.fitting.sample import Sample
 from subcurve.search.axes import whitening
 from subcurve.search.baseline import marginal_densities
-from subcurve.search.independence import DEPENDENCE_ROWS, chance_dependence, dependence, non_gaussian_directions, waves
+from subcurve.search.independence import (
+    DEPENDENCE_ROWS,
+    by_direction,
+    chance_dependence,
+    dependence,
+    non_gaussian_directions,
+    waves,
+)
 from subcurve.search.proposals import partners
 
 _FAR_FROM_NORMAL = 0.35  # nats per row, or half a bit
@@ -18,27 +25,27 @@ _MOST_DEPENDENCE = 0.3  # With few rows, failing to find dependence does not sho
 
 @dataclass(frozen=True)
 class SearchSpace:
-    """`sample.points @ axes` are principal components with these `variances`.
+    """A sample's `points @ axes` are principal components with these `variances`.
 
     Scaled to spread one, they have the non-Gaussian directions `unmixed`.
     """
 
-    sample: Sample
     axes: Array
     variances: Array
     unmixed: Array
 
 
-def without_nuisance(sample: Sample, least_dims: int) -> SearchSpace:
+def without_nuisance(sample: Sample, least_dims: int, n_threads: int) -> SearchSpace:
     """Regress out each direction that is far from normal yet tied to no other, if `least_dims` remain."""
     matrix, variances = whitening(sample.points, sample.weights)
     white = sample.mapped(matrix, sample.shares @ sample.points)
     size, n_dims = white.size, white.n_dims
-    unmixed = non_gaussian_directions(white.points, white.shares)
-    from_normal = (
-        marginal_densities(white.points @ unmixed, white.shares, RESOLUTION) @ white.shares
-        + (np.log(2 * np.pi) + 1) / 2
-    )
+    unmixed = non_gaussian_directions(white.points, white.shares, n_threads)
+
+    def likelihoods(directions: Array) -> Array:
+        return marginal_densities(white.points @ directions, white.shares, RESOLUTION) @ white.shares
+
+    from_normal = by_direction(likelihoods, unmixed, n_threads) + (np.log(2 * np.pi) + 1) / 2
     # A direction picked from many looks the less normal, the fewer rows there are for each.
     aside = from_normal > _FAR_FROM_NORMAL + 5 * n_dims / size
     if aside.any():
@@ -51,9 +58,9 @@ def without_nuisance(sample: Sample, least_dims: int) -> SearchSpace:
         ties = (pairs[:n_dims] * unrelated).max(axis=1)
         aside &= ties < min(chance_dependence(head.size, n_dims), _MOST_DEPENDENCE)
     if not aside.any() or n_dims - aside.sum() < least_dims:
-        return SearchSpace(sample, matrix * np.sqrt(variances), variances, unmixed)
+        return SearchSpace(matrix * np.sqrt(variances), variances, unmixed)
     rest = np.linalg.svd(unmixed[:, aside])[0][:, aside.sum() :]
     variances, turn = np.linalg.eigh((rest.T * variances) @ rest)
     rest, variances = rest @ turn[:, ::-1], variances[::-1]
     unmixed = rest.T @ unmixed[:, ~aside]
-    return SearchSpace(sample, matrix @ rest * np.sqrt(variances), variances, unmixed / np.linalg.norm(unmixed, axis=0))
+    return SearchSpace(matrix @ rest * np.sqrt(variances), variances, unmixed / np.linalg.norm(unmixed, axis=0))

@@ -1,10 +1,13 @@
 """Subspaces that may hide a curve: a few directions of the whitened data that depend on one another."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from subcurve.arrays import Array, orthonormal
+from subcurve.blocks.threads import in_threads
 from subcurve.fitting.sample import Sample
 from subcurve.search.independence import DEPENDENCE_ROWS, chance_dependence, dependence, flatness, waves
 
@@ -14,28 +17,32 @@ _RING_STEPS = 12
 _RING_FLATNESS = 0.03  # half that of a ring without noise
 
 
-def propose(white: Sample, variances: Array, unmixed: Array, sizes: Sequence[int] | None) -> list[Array]:
+def propose(
+    white: Sample, variances: Array, unmixed: Array, sizes: Sequence[int] | None, n_threads: int
+) -> list[Array]:
     """Orthonormal bases. `white` is principal axes with these `variances`, scaled to spread one.
 
     `unmixed` is its independent directions. `sizes` are the allowed dimensions, or None for any.
     """
-    bases, head = [], white.head(DEPENDENCE_ROWS)
-    for directions in (np.linalg.qr(unmixed)[0], np.eye(white.n_dims)):
-        pairs = dependence(waves(head.points @ directions, head.shares, head.size))
-        groups = _top_pairs(pairs)
-        groups += _grown(groups[0], pairs, head.size, max(sizes or [0]))
-        bases += [directions[:, group] for group in groups]
-        flattest = np.argsort(-flatness(white.points @ directions, white.shares), kind="stable")[:2]
-        bases.append(directions[:, flattest])
-        for anchor in dict.fromkeys([*flattest.tolist(), int(np.argmax(variances @ directions**2))]):
-            bases += [
-                np.column_stack([directions[:, anchor], other]) for other in partners(white, directions[:, anchor])
-            ]
+    among = partial(_among, white, variances, max(sizes or [0]))
+    bases = in_threads(among, (np.linalg.qr(unmixed)[0], np.eye(white.n_dims)), n_threads)
     distinct: list[Array] = []
-    for basis in map(orthonormal, bases):
+    for basis in map(orthonormal, chain(*bases)):
         if not any(b.shape == basis.shape and np.sum((b.T @ basis) ** 2) > b.shape[1] - 0.02 for b in distinct):
             distinct.append(basis)
     return distinct
+
+
+def _among(white: Sample, variances: Array, least: int, directions: Array) -> list[Array]:
+    head = white.head(DEPENDENCE_ROWS)
+    pairs = dependence(waves(head.points @ directions, head.shares, head.size))
+    groups = _top_pairs(pairs)
+    groups += _grown(groups[0], pairs, head.size, least)
+    flattest = np.argsort(-flatness(white.points @ directions, white.shares), kind="stable")[:2]
+    bases = [*(directions[:, group] for group in groups), directions[:, flattest]]
+    for anchor in dict.fromkeys([*flattest.tolist(), int(np.argmax(variances @ directions**2))]):
+        bases += [np.column_stack([directions[:, anchor], other]) for other in partners(white, directions[:, anchor])]
+    return bases
 
 
 def _top_pairs(score: Array) -> list[tuple[int, ...]]:

@@ -1,12 +1,15 @@
 """Fit a rough skeleton in a subspace, and score it quickly, on its own rows."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from subcurve.arrays import Array, mean_and_covariance, orthonormal
+from subcurve.blocks.threads import Result, Task, in_threads
 from subcurve.caching import cached_property
 from subcurve.fitting import em, subspace
 from subcurve.fitting.em import Fit
@@ -33,6 +36,13 @@ _START_STEPS = 3
 _MUCH_CLUTTER = 0.1
 
 
+class Proposal(NamedTuple):
+    """An orthonormal basis of the whitened rows, and any fit to start from there."""
+
+    basis: Array
+    fit: Fit | None = None
+
+
 @dataclass(frozen=True)
 class Screen:
     """`sample` holds principal components, and `typical` marks the rows that are no gross outliers among them.
@@ -44,6 +54,15 @@ class Screen:
     typical: Array
     settings: Settings
     plain: bool = False
+
+    def each(self, step: Callable[[Self, Task], Result], tasks: Sequence[Task]) -> Iterable[Result]:
+        """Each task draws its own random numbers, so that it does not matter which thread gets there first."""
+        copies = [copy(self) for _ in tasks]
+        for own, rng in zip(copies, self.rng.spawn(len(tasks)), strict=True):
+            vars(own)["rng"] = rng
+        # In a narrow table, a third of the time is Python's own, and more threads would only queue for that.
+        n_threads = min(self.settings.n_threads, 2 + self.sample.n_dims // 50)
+        return in_threads(lambda i: step(copies[i], tasks[i]), range(len(tasks)), n_threads)
 
     def screen(self, source: str, projection: Array, n_fitted: int, fit: Fit | None = None) -> Candidate:
         """In the coordinates `points @ projection`, from `fit` or else from the best of a few starts."""
@@ -60,43 +79,50 @@ class Screen:
             candidate = challenger if moves.improves_on(challenger, candidate) else candidate
         return candidate
 
-    def hidden(self) -> Iterator[Candidate]:
-        """One for each proposed subspace: a few directions that depend on each other, or that predict the times."""
-        space = self.space
-        bases = propose(space.sample.mapped(self.to_white), space.variances, space.unmixed, self.settings.n_dims)
+    def hidden(self) -> list[Proposal]:
+        """A few directions that depend on each other, or that predict the times."""
+        space, white, settings = self.space, self.white, self.settings
+        typical = white.subset(self.typical[: len(white)])
+        bases = propose(typical, space.variances, space.unmixed, settings.n_dims, settings.n_threads)
         if self.sample.time is not None and (guide := find_guide(self.sample.mapped(self.to_white))):
             directions = np.linalg.svd(guide.directions, full_matrices=False)[0]
             bases += [directions[:, :k] for k in range(2, min(directions.shape[1], 3) + 1)]
             bases += [
-                orthonormal(np.column_stack([directions[:, 0], other]))
-                for other in partners(self.white, directions[:, 0])
+                orthonormal(np.column_stack([directions[:, 0], other])) for other in partners(white, directions[:, 0])
             ]
-        return map(self._turned, bases)
+        return [Proposal(basis) for basis in bases]
 
-    def neighbours(self, candidate: Candidate) -> Iterator[Candidate]:
+    def neighbours(self, candidate: Candidate) -> Iterator[Proposal]:
         """A fresh start in its own subspace; the directions that it explains; one direction fewer; and a ring."""
         white, fit, projection = self.white, candidate.fit, candidate.subspace.projection
         inside, n_dims = self.rows.mapped(projection), projection.shape[1]
         basis = orthonormal(white.points.T @ (white.shares[:, None] * inside.points))
         sizes = [k for k in self.settings.n_dims or range(2, MAX_DIMS + 1) if 2 <= k <= white.n_dims]
         if n_dims in sizes:
-            yield self._turned(basis)
+            yield Proposal(basis)
         residual, total = subspace.unexplained(fit, inside, white)
         directions, count = subspace.explained_directions(residual, total, fit.df, white.size)
         if sizes and ((size := min(sizes, key=lambda k: abs(k - count))) != n_dims or not candidate.subspace.n_fitted):
             explained = orthonormal(directions[:, :size])
-            yield self._turned(explained, subspace.carry(fit, inside, white.mapped(explained)))
+            yield Proposal(explained, subspace.carry(fit, inside, white.mapped(explained)))
             if size != n_dims:
-                yield self._turned(explained)
+                yield Proposal(explained)
         if n_dims - 1 in sizes and n_dims <= white.n_dims:
             axes = basis @ unmix(white.points @ basis, white.shares, np.eye(n_dims), 12)
-            yield self._turned(np.delete(axes, np.abs(flatness(white.points @ axes, white.shares)).argmin(), axis=1))
+            yield Proposal(np.delete(axes, np.abs(flatness(white.points @ axes, white.shares)).argmin(), axis=1))
         if 2 in sizes and self.settings.closed:  # It may be a ring that is seen from the side.
             fitted = fit.skeleton.point(fit.locate(inside.points)) @ subspace.own_view(self.rows, projection)
             widest = fitted @ np.linalg.eigh(mean_and_covariance(fitted, inside.weights)[1])[1][:, -1]
             anchor = orthonormal(white.points.T @ (white.shares * (widest - white.shares @ widest))[:, None])[:, 0]
             if (other := across_a_ring(white, anchor)) is not None and np.linalg.norm(other @ basis) < 0.7:
-                yield self._turned(np.column_stack([anchor, other]))
+                yield Proposal(np.column_stack([anchor, other]))
+
+    def turned(self, proposal: Proposal) -> Candidate:
+        """With its basis moved to where its skeleton fits best."""
+        fit = proposal.fit or self._start(self.to_white @ proposal.basis)
+        fit, basis = subspace.turn(fit, self.white, proposal.basis)
+        n_fitted = basis.shape[1] * (len(basis) - basis.shape[1]) * SEARCH_ROWS / max(len(self.white), SEARCH_ROWS)
+        return self.screen("hidden", self.to_white @ basis, math.ceil(n_fitted), fit)
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -109,7 +135,8 @@ class Screen:
 
     @cached_property
     def space(self) -> SearchSpace:
-        return without_nuisance(self.rows.subset(self.typical[: len(self.rows)]), max(self.settings.n_dims or [2]))
+        typical = self.rows.subset(self.typical[: len(self.rows)])
+        return without_nuisance(typical, max(self.settings.n_dims or [2]), self.settings.n_threads)
 
     @cached_property
     def to_white(self) -> Array:
@@ -118,12 +145,6 @@ class Screen:
     @cached_property
     def white(self) -> Sample:
         return self.rows.mapped(self.to_white)
-
-    def _turned(self, basis: Array, fit: Fit | None = None) -> Candidate:
-        """With this orthonormal basis of the whitened rows moved to where its skeleton fits best."""
-        fit, basis = subspace.turn(fit or self._start(self.to_white @ basis), self.white, basis)
-        n_fitted = basis.shape[1] * (len(basis) - basis.shape[1]) * SEARCH_ROWS / max(len(self.white), SEARCH_ROWS)
-        return self.screen("hidden", self.to_white @ basis, math.ceil(n_fitted), fit)
 
     def _start(self, projection: Array) -> Fit:
         settings, inside, view = (

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import subspace_angles
 
-from subcurve.arrays import Array
+from subcurve.arrays import Array, orthonormal
 from subcurve.caching import cached_property
 from subcurve.fitting.em import Fit
 from subcurve.fitting.sample import Sample
@@ -40,21 +40,23 @@ class Search(Screen):
     @cached_property
     def finalists(self) -> list[Finalist]:
         pool: list[Candidate] = []
-        for n_dims in sorted({min(k, self.sample.n_dims) for k in self.settings.n_dims or LEADING_DIMS} - {1}):
-            pool.append(self.screen("leading", np.eye(self.sample.n_dims, n_dims), 0))
-            if self.leaves_only_noise(moves.best(pool)):
-                return [self._improved(self.restarted(moves.best(pool)))]
-        pool = [self.restarted(candidate) for candidate in pool]
+        sizes = sorted({min(k, self.sample.n_dims) for k in self.settings.n_dims or LEADING_DIMS} - {1})
+        for stage in (sizes[:1], sizes[1:]):  # The first often settles it.
+            for candidate in self.each(Search._leading, stage):
+                pool.append(candidate)
+                if self.leaves_only_noise(moves.best(pool)):
+                    return [self._improved(self.restarted(moves.best(pool)))]
+        pool = list(self.each(Search.restarted, pool))
         if self.plain or self.leaves_only_noise(moves.best(pool)) or len(self.space.variances) < 3:
             return [self._improved(moves.best(pool))]
-        pool += self.hidden()
+        pool += self.each(Search.turned, self.hidden())
         revisited: list[Candidate] = []
         for _ in range(_ROUNDS):
-            for candidate in self._shortlist(pool):
-                if not any(candidate is seen for seen in revisited):
-                    revisited.append(candidate)
-                    pool += self.neighbours(candidate)
-        return [self._improved(self.restarted(c) if c.subspace.n_fitted else c) for c in self._shortlist(pool)]
+            fresh = [c for c in self._shortlist(pool) if not any(c is seen for seen in revisited)]
+            revisited += fresh
+            proposals = self.each(lambda search, candidate: list(search.neighbours(candidate)), fresh)
+            pool += self.each(Search.turned, list(chain(*proposals)))
+        return list(self.each(Search._finalist, self._shortlist(pool)))
 
     def forked(self, curve: Candidate) -> Candidate:
         """With a limb, if that scores any better. It is for a table that is known to branch."""
@@ -69,6 +71,12 @@ class Search(Screen):
         noise = np.trace(candidate.fit.mixture.noise) / n_dims
         is_widest = is_leading(candidate.subspace.projection) and variances[n_dims:].max(initial=0) < 2.5 * noise
         return bool(is_widest and candidate.is_clear and candidate.is_unbroken)
+
+    def _leading(self, n_dims: int) -> Candidate:
+        return self.screen("leading", np.eye(self.sample.n_dims, n_dims), 0)
+
+    def _finalist(self, candidate: Candidate) -> Finalist:
+        return self._improved(self.restarted(candidate) if candidate.subspace.n_fitted else candidate)
 
     def _shortlist(self, pool: list[Candidate]) -> list[Candidate]:
         """The best; and of the others, the one that is worth most. Its flaws may be mended, so count by half."""
@@ -121,10 +129,11 @@ def distinct(
 
     def holds(outer: Array, inner: Array) -> bool:
         limit = _SAME_ANGLE if inner.shape == outer.shape else _WITHIN_ANGLE
-        return inner.shape[1] <= outer.shape[1] and subspace_angles(root @ outer, root @ inner).max() < limit
+        return inner.shape[1] <= outer.shape[1] and np.linalg.svdvals(outer.T @ inner)[-1] > np.cos(limit)
 
-    kept: list[Candidate] = []
+    kept: list[tuple[Candidate, Array]] = []
     for candidate in sorted(candidates, key=lambda candidate: -key(candidate)):
-        if not any(holds(candidate.subspace.projection, better.subspace.projection) for better in kept):
-            kept.append(candidate)
-    return kept
+        basis = orthonormal(root @ candidate.subspace.projection)
+        if not any(holds(basis, better) for _, better in kept):
+            kept.append((candidate, basis))
+    return [candidate for candidate, _ in kept]
