@@ -97,16 +97,26 @@ def trees():
     show("orient, 1,000,000 x 10", seconds(partial(model.orient, start=data.position < 0.05), X))
 
 
-def knowledge():
+def behind_factors(n_rows, n_columns, rng):
     """A curve beside three louder factors, so that the whole search runs."""
+    data = datasets.make_curve("arc", n_rows, n_noise=3, random_state=7)
+    X = data.X @ np.linalg.qr(rng.normal(size=(n_columns, 5)))[0].T + rng.normal(0, 0.05, (n_rows, n_columns))
+    return X, data.position
+
+
+def threads():
+    for size in ((10**4, 10), (10**4, 50), (10**4, 200), (10**4, 500)):
+        X = behind_factors(*size, np.random.default_rng(7))[0]
+        one, two = (seconds(SubspaceCurve(n_jobs=n_jobs).fit, X) for n_jobs in (1, 2))
+        show(f"fit, {size[0]:,} x {size[1]}", one)
+        show("  two threads", one / two, "x")
+
+
+def knowledge():
     rng = np.random.default_rng(7)
     for n_rows, n_columns in ((10**4, 50), (10**5, 50), (10**4, 500)):
-        data = datasets.make_curve("arc", n_rows, n_noise=3, random_state=7)
-        X = data.X @ np.linalg.qr(rng.normal(size=(n_columns, 5)))[0].T + rng.normal(0, 0.05, (n_rows, n_columns))
-        batch, time = (
-            rng.integers(4, size=n_rows),
-            np.where(rng.random(n_rows) < 0.2, np.floor(5 * data.position), np.nan),
-        )
+        X, position = behind_factors(n_rows, n_columns, rng)
+        batch, time = rng.integers(4, size=n_rows), np.where(rng.random(n_rows) < 0.2, np.floor(5 * position), np.nan)
         cases = {
             "nothing known": (X, {}),
             "4 batches": (X + rng.normal(size=(4, n_columns))[batch], {"batch": batch}),
@@ -210,8 +220,10 @@ def wide():
 
 
 def command():
+    """The command uses its default threads, which are as many as there are cores, up to four."""
     with tempfile.TemporaryDirectory() as folder:
         environment = {**os.environ, "NUMBA_CACHE_DIR": folder, "OPENBLAS_NUM_THREADS": "1"}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
 
         def run(*words):
             line = [sys.executable, "-m", "subcurve", *words]
@@ -224,8 +236,10 @@ def command():
         show("fit, 500 x 10", seconds(run, "fit", "small.csv"))
         show("fit --report, 500 x 10", seconds(run, "fit", "small.csv", "--report", "report.html"))
         show("compare, 500 x 10", seconds(run, "compare", "small.csv"))
-        show("pandas.read_csv, 1,000,000 x 10", seconds(pd.read_csv, Path(folder, "large.csv")))
-        show("fit, 1,000,000 x 10", seconds(run, "fit", "large.csv", "-o", "out.csv"))
+        theirs = show("pandas.read_csv, 1,000,000 x 10", seconds(pd.read_csv, Path(folder, "large.csv")))
+        for label, jobs in (("the default threads", ()), ("--jobs 1", ("--jobs", "1"))):
+            times = timeit.repeat(partial(run, "fit", "large.csv", "-o", "out.csv", *jobs), number=1, repeat=7)
+            show("  as a multiple of pandas", show(f"fit, 1,000,000 x 10, {label}", np.median(times)) / theirs, "x")
         show("project, 1,000,000 x 10", seconds(run, "project", "model", "large.csv", "-o", "out.csv"))
         show("demo", seconds(run, "demo"))
 
@@ -271,7 +285,7 @@ def cluster():
 
 SECTIONS = {
     section.__name__: section
-    for section in (scaling, trees, knowledge, features, resampling, kernel, memory, wide, command, cluster)
+    for section in (scaling, trees, threads, knowledge, features, resampling, kernel, memory, wide, command, cluster)
 }
 
 if __name__ == "__main__":

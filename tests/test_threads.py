@@ -4,12 +4,15 @@ import threading
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import order, rotation
 
 from subcurve import SubspaceCurve, SubspaceTree, datasets
 from subcurve.blocks.threads import in_threads
 from subcurve.caching import cached_property
+from subcurve.io.output import write_results
+from subcurve.io.tables import read_table
 
 
 @pytest.mark.parametrize(
@@ -22,6 +25,19 @@ def test_a_wide_search_does_not_depend_on_the_threads(estimator, make):
     np.testing.assert_array_equal(one.transform(X), three.transform(X))
     np.testing.assert_equal(one.cv_results_, three.cv_results_)
     assert order(three.transform(X), data.position) > 0.95
+
+
+def test_a_long_file_is_read_and_written_alike_on_any_threads(tmp_path):
+    """It is long enough for several rounds of batches, and has text that only some tiles hold."""
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(150_000, 2)), columns=["x", "y"]).round(4)
+    frame.loc[::40_000, "y"] = np.nan
+    frame.assign(name=[f"row {row}" for row in frame.index]).to_csv(tmp_path / "in.csv", index=False, na_rep="NA")
+    table = read_table(tmp_path / "in.csv", n_threads=2)
+    np.testing.assert_array_equal(table.values, frame)
+    write_results(table, {"twice": 2 * table.values[:, 0]}, tmp_path / "out.csv", n_threads=2)
+    written = pd.read_csv(tmp_path / "out.csv", float_precision="round_trip")
+    assert written["name"].tolist() == [f"row {row}" for row in frame.index]
+    np.testing.assert_array_equal(written["twice"], 2 * frame["x"])
 
 
 def test_tasks_run_side_by_side_and_come_back_in_order():

@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def as_process() -> int:
     """`main` for a process that ends with it. The libraries' many objects are not worth searching for garbage."""
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     status = main()
     gc.freeze()
     return status

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from subcurve.cli.console import inform, shows_progress
 from subcurve.cli.files import check_outputs
 from subcurve.cli.hints import one_column_hint
-from subcurve.cli.inputs import known_of, read_input, split_errors
+from subcurve.cli.inputs import known_of, read_input, split_errors, threads_of
 from subcurve.cli.results import deliver, place_rows
 from subcurve.cli.rows import chosen_rows, mean_of_rows, weights_in
 from subcurve.cli.times import period_of, times_in
@@ -36,7 +36,7 @@ def run(args: Namespace) -> None:
 
     # The files come first, so that `| head` does not cost them.
     if args.save is not None:
-        _save(model, table, args.save)
+        _save(model, table, args)
     if any(further.values()):
         from subcurve.cli.further import write_further  # These import much that a plain fit does not need.
 
@@ -120,7 +120,7 @@ def _settings(args: Namespace) -> dict[str, Any]:
         "standardize": args.standardize,
         "max_iter": args.max_iter,
         "random_state": args.seed,
-        "n_jobs": args.jobs,
+        "n_jobs": threads_of(args),
         "verbose": shows_progress(args),
     }
     return {name: value for name, value in settings.items() if value is not None}
@@ -130,8 +130,8 @@ def _summary(model: FittedSkeleton, table: Table, position: np.ndarray) -> list[
     return [describe_fit(model, table.feature_names), *one_column_hint(table, position, model.scaling_)]
 
 
-def _save(model: FittedSkeleton, table: Table, path: str) -> None:
+def _save(model: FittedSkeleton, table: Table, args: Namespace) -> None:
     """Fitting on a data frame would carry the names too, but at the price of a copy, and not for sparse input."""
-    named = copy.copy(model).set_params(verbose=False)
+    named = copy.copy(model).set_params(verbose=False, n_jobs=args.jobs)
     named.feature_names_in_ = np.array(table.feature_names, dtype=object)
-    named.save(path)
+    named.save(args.save)

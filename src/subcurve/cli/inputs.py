@@ -12,9 +12,11 @@ import pyarrow as pa
 from subcurve.arrays import Array
 from subcurve.cli.rows import batches_in, covariates_in
 from subcurve.diagnostics.tables import dense
+from subcurve.estimators.checks import count_threads
 from subcurve.io.messages import TableError, counted, listed, quoted
 from subcurve.io.tables import Table, read_table
 
+_USUAL_THREADS = 4
 _DIALECT = ("transpose", "missing", "decimal", "encoding")
 _AS_GIVEN = (
     *_DIALECT,
@@ -40,9 +42,16 @@ def read_input(args: Namespace, features: Mapping[str, str] | None = None, whole
         options["columns"] = list(features)
     if _is_pattern(getattr(args, "errors", None)) and options["columns"]:  # Errors are among the other columns.
         options["include"], options["columns"] = options["columns"], None
+    options["n_threads"] = threads_of(args)
     table = read_table(args.table, keep=list(side), wanted_by={**side, **(features or {})}, **options)
     pa.default_memory_pool().release_unused()  # Arrow would keep it from the fit.
     return table
+
+
+def threads_of(args: Namespace) -> int:
+    """By default a few, which is polite on a shared machine and gains most of what there is to gain."""
+    jobs = getattr(args, "jobs", None)
+    return count_threads(jobs) if jobs else min(count_threads(-1), _USUAL_THREADS)
 
 
 def _side_columns(args: Namespace) -> dict[str, str]:

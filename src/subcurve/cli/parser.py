@@ -78,7 +78,7 @@ def _output(parser: argparse.ArgumentParser) -> None:
 def _placing(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--interval", metavar="LEVEL", type=_level, help="add bounds for each position, at a level such as 0.9")
-    add("--jobs", metavar="N", type=_jobs, help="threads for passes over the rows, or -1 for all cores (default 1)")
+    add("--jobs", metavar="N", type=_jobs, help="threads, or -1 for all cores (default: up to 4)")
 
 
 def _shape(parser: argparse.ArgumentParser) -> None:

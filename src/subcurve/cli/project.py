@@ -5,7 +5,7 @@ from typing import Any
 
 from subcurve.cli.console import inform
 from subcurve.cli.files import check_outputs
-from subcurve.cli.inputs import known_of, read_input, split_errors
+from subcurve.cli.inputs import known_of, read_input, split_errors, threads_of
 from subcurve.cli.results import deliver, place_rows
 from subcurve.estimators.fitted_skeleton import FittedSkeleton
 from subcurve.estimators.loading import load
@@ -16,7 +16,7 @@ _NEEDED = "needed by the model; if the names differ, list yours in its order wit
 
 def run(args: Namespace) -> None:
     check_outputs({"-o": args.output}, args.model, args.table, args.errors)
-    model = load(args.model).set_params(n_jobs=args.jobs)
+    model = load(args.model).set_params(n_jobs=threads_of(args))
     _check_known(args, model)
     # The reader matches the names, so the model can take the bare array.
     names = vars(model).pop("feature_names_in_", None)

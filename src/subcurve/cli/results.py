@@ -6,6 +6,7 @@ from typing import Any
 
 from subcurve.arrays import Array
 from subcurve.cli.console import inform
+from subcurve.cli.inputs import threads_of
 from subcurve.cli.times import as_given
 from subcurve.estimators.fitted_curve import FittedCurve
 from subcurve.estimators.fitted_skeleton import FittedSkeleton
@@ -45,6 +46,6 @@ def deliver(args: Namespace, table: Table, results: dict[str, Array], *summary: 
         n_outliers, n_beyond = int(results["outlier"].sum()), int(results["beyond_end"].sum())
         placed += f", with {counted(n_outliers, 'outlier')} and {n_beyond:,} beyond an end"
     try:
-        write_results(table, results, args.output)
+        write_results(table, results, args.output, threads_of(args))
     finally:
         inform(args, "\n".join([*summary, f"{placed}."]))

@@ -26,7 +26,7 @@ def turn(fit: Fit, white: Sample, basis: Array) -> tuple[Fit, Array]:
         slope = em.expect(fit.mixture, inside, pull=True).pull.T @ fit.mixture.metric
         slope -= white.shares @ slope
         weighted = slope * white.shares[:, None]
-        gradient = white.points.T @ weighted
+        gradient = np.dot(white.points.T, weighted)  # For so small a result, @ would keep other threads waiting.
         gradient -= basis @ (basis.T @ gradient)
         basis = orthonormal(basis + gradient @ np.linalg.inv(slope.T @ weighted + 1e-3 * np.eye(basis.shape[1])))
         inside = white.mapped(basis)

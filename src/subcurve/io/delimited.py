@@ -1,6 +1,8 @@
 """Decode a text table, and split it into cells."""
 
 import csv
+import mmap
+import operator
 import re
 import warnings
 from collections import Counter
@@ -16,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from subcurve.blocks.threads import in_threads
 from subcurve.io.cells import NumberFormat, is_number
 from subcurve.io.frames import Frame
 from subcurve.io.grid import Grid, cut_table
@@ -30,13 +33,22 @@ _WIDE_OFFSETS = 2**31  # Text this long needs eight bytes for each offset.
 _WORDS = re.compile(rb"[^\x01-\x1f,-9;]{2,}|[\x80-\xff]")
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
+Bytes = bytes | mmap.mmap
+
 
 def read_delimited(
-    file: BinaryIO, form: NumberFormat, delimiter: str | None, header: int | None, encoding: str | None, transpose: bool
+    file: BinaryIO,
+    form: NumberFormat,
+    delimiter: str | None,
+    header: int | None,
+    encoding: str | None,
+    transpose: bool,
+    n_threads: int,
 ) -> Frame:
-    data, notes = _to_utf8(file.read(), encoding)
-    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
-    if not (size := len(data) - len(tail := data[-_BLOCK:]) + len(tail.rstrip(b"\n\x1a"))) or data.isspace():
+    data, notes = _to_utf8(_contents(file), encoding)
+    data = bytes(data).replace(b"\r\n", b"\n").replace(b"\r", b"\n") if data.find(b"\r") >= 0 else data
+    size = len(data) - len(tail := data[-_BLOCK:]) + len(tail.rstrip(b"\n\x1a"))
+    if not size or not re.search(rb"\S", data):
         raise TableError("The input is empty.")
     lines = _cut_after("\n", data, size, MAX_ROWS, "lines")
     check_limit(int(np.diff(_bounds(lines)).max()), _MAX_LINE_BYTES, "bytes in one line")
@@ -44,10 +56,12 @@ def read_delimited(
         delimiter = delimiter or hint[1].decode()
     last = _choose_delimiter(lines[-5:], delimiter)
     delimiter, width = _choose_delimiter(lines[max(0, (header or 0) - 1) :][:HEAD_LINES], delimiter)
-    check_limit(max(len(lines) * width, data.count(delimiter.encode()) if size > MAX_CELLS else 0), MAX_CELLS, "cells")
-    grid, strays = _split(data, lines, delimiter, width)
+    blocks = range(0, size * (size > MAX_CELLS), _BLOCK)
+    n_marks = sum(data[start : start + _BLOCK].count(delimiter.encode()) for start in blocks)
+    check_limit(max(len(lines) * width, n_marks), MAX_CELLS, "cells")
+    grid, strays = _split(data, lines, delimiter, width, n_threads)
     try:
-        frame = cut_table(grid, width, form, header, transpose, delimiter == ";")
+        frame = cut_table(grid, width, form, header, transpose, delimiter == ";", n_threads)
         if header is None and last[0] not in (delimiter, " ") and _last_header(lines, *last):  # not just a footer
             raise TableError("The file has tables with different separators. If the first is yours, use --delimiter.")
     except TableError as error:
@@ -61,14 +75,22 @@ def read_delimited(
     raise TableError(f"A quote opened on line {strays[0]} takes in the rows below it. Close or remove it.")
 
 
-def _to_utf8(data: bytes, given: str | None) -> tuple[bytes, list[str]]:
+def _contents(file: BinaryIO) -> Bytes:
+    """Mapped if it is on disk, which saves a copy as large as the file."""
+    with suppress(OSError, ValueError):
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return file.read()
+
+
+def _to_utf8(data: Bytes, given: str | None) -> tuple[Bytes, list[str]]:
     # Digits and separators would drown the few letters that tell code pages apart, so the detector sees only words.
-    first = 0 if (is_ascii := data.isascii()) else int(np.argmin(np.frombuffer(data, np.uint8) < 128))
+    codes = np.frombuffer(data, np.uint8)
+    first = 0 if (is_ascii := codes.max(initial=0) < 128) else int(np.argmin(codes < 128))
     words = dict.fromkeys(_WORDS.findall(data, max(0, first - 1000), first + 2**17))
     if (encoding := given or chardet.detect(b" ".join(words))["encoding"]) in ("ascii", "utf-8") and is_ascii:
         return data, []
     try:
-        data = (text := data.decode(encoding or "").removeprefix("\ufeff")).encode()
+        data = (text := str(data, encoding or "").removeprefix("\ufeff")).encode()
     except (LookupError, UnicodeError) as error:
         raise TableError(f"The file is not {printable(encoding or 'plain')} text. To read it, {_NAME_IT}") from error
     if given or re.match("utf-(8|16|32)", str(encoding).lower()):
@@ -79,7 +101,7 @@ def _to_utf8(data: bytes, given: str | None) -> tuple[bytes, list[str]]:
     return data, [f"Text was read as {quoted(encoding)}."]
 
 
-def _cut_after(marks: str, data: bytes, size: int, limit: int, unit: str) -> pa.Array:
+def _cut_after(marks: str, data: Bytes, size: int, limit: int, unit: str) -> pa.Array:
     """The text in at most `limit` pieces that each end with one of `marks`, without a copy."""
     kind, offset = (pa.string(), np.int32) if size < _WIDE_OFFSETS else (pa.large_string(), np.int64)
     codes, bounds, count = np.frombuffer(data, np.uint8, size), bytearray(offset(0).tobytes()), 1
@@ -118,17 +140,18 @@ def _choose_delimiter(lines: pa.Array, given: str | None) -> tuple[str, int]:
     return max(digits, key=digits.__getitem__, default=(given or ",", 1))
 
 
-def _split(data: bytes, lines: pa.Array, delimiter: str, width: int) -> tuple[Grid, list[int]]:
+def _split(data: Bytes, lines: pa.Array, delimiter: str, width: int, n_threads: int) -> tuple[Grid, list[int]]:
     """Return the cells, and the lines that open a quote by mistake."""
     bounds = _bounds(lines)
     suspects = lines[: np.searchsorted(bounds, data.rfind(b'"'), "right")]
     plain = '^(?:(?:"[^"{0}]*"|[^"{0}]*)(?:{0}|\n?$))*$'.format(f"\\x{ord(delimiter):02x}")
     if delimiter != " " and pc.all(pc.match_substring_regex(suspects, plain), min_count=0).as_py():
         # No quote hides a delimiter or a line break, so no cell need become a Python object.
-        cells = _cut_after(f"{delimiter}\n", data, int(bounds[-1]), MAX_CELLS, "cells")
-        starts = np.append(np.searchsorted(_bounds(cells), bounds[:-1]), len(cells))
         padding = f'{delimiter}"{_PADDING}'
-        filled = pc.match_substring_regex(lines, "[^" + "".join(f"\\x{{{ord(c):x}}}" for c in padding) + "]")
+        cut = partial(_cut_after, f"{delimiter}\n", data, int(bounds[-1]), MAX_CELLS, "cells")
+        sift = partial(pc.match_substring_regex, lines, "[^" + "".join(f"\\x{{{ord(c):x}}}" for c in padding) + "]")
+        cells, filled = in_threads(operator.call, (cut, sift), n_threads)
+        starts = np.append(np.searchsorted(_bounds(cells), bounds[:-1]), len(cells))
         return Grid(partial(_trimmed, cells, padding), starts, np.arange(1, len(lines) + 1), filled), []
     parts, facts, records = [], [], _records(lines, delimiter)
     while batch := list(islice(records, 1 + 2**18 // width)):

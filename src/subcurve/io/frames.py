@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from subcurve.blocks.threads import in_threads
 from subcurve.io.cells import NumberFormat, spelled
 from subcurve.io.messages import quoted
 
@@ -32,15 +33,18 @@ class Frame:
     marks: Any = None  # each cell's mark from `NumberFormat.parse`
     transposed_from: "Frame | None" = None
 
-    def parsed(self) -> "Frame":
+    def parsed(self, n_threads: int = 1) -> "Frame":
         """Fill in the numbers that are written as text."""
         self.marks = np.zeros(self.places.shape, np.int8, order="F")
         step = max(1, _TILE // max(1, len(self.lines)))
-        for row, column in product(range(0, len(self.lines), _TILE), range(0, len(self.names), step)):
-            tile = np.s_[row : row + _TILE, column : column + step]
+        corners = product(range(0, len(self.lines), _TILE), range(0, len(self.names), step))
+
+        def fill(tile: tuple[slice, slice]) -> None:
             if (is_text := self.places[tile] >= 0).any():
                 cells = self.text(self.places[tile][is_text])
                 self.values[tile][is_text], self.marks[tile][is_text] = self.number_format.parse(cells)
+
+        list(in_threads(fill, [np.s_[row : row + _TILE, column : column + step] for row, column in corners], n_threads))
         return self
 
     def numbers(self, column: int) -> np.ndarray:

@@ -29,7 +29,13 @@ class Grid:
 
 
 def cut_table(
-    grid: Grid, width: int, number_format: NumberFormat, header: int | None, transpose: bool, semicolons: bool = False
+    grid: Grid,
+    width: int,
+    number_format: NumberFormat,
+    header: int | None,
+    transpose: bool,
+    semicolons: bool = False,
+    n_threads: int = 1,
 ) -> Frame:
     rows, most = np.flatnonzero(grid.filled), max(12, _SAMPLE_CELLS // width)
     head = rows[grid.lines[rows] >= (header or 0)][: min(most, HEAD_LINES)]
@@ -55,7 +61,7 @@ def cut_table(
         notes.append(f"Empty lines and comments are not rows; the first gap follows line {grid.lines[rows[gaps[0]]]}.")
 
     places: Any = np.add(grid.starts[rows, None], np.arange(width), dtype=np.int32, order="F")
-    values = np.full(places.shape, np.nan, order="F") if grid.numbers is None else grid.numbers[places]
+    values = np.empty(places.shape, order="F") if grid.numbers is None else grid.numbers[places]
     if number_format.decimal is None:
         sample = [grid.text(places[:HEAD_LINES, column]).to_pylist() for column in spread(width)]
         columns = [cells for column, cells in zip(spread(width), sample, strict=True) if column in layout.numeric]
@@ -67,4 +73,5 @@ def cut_table(
             notes.append("Commas were read as decimal marks (--decimal names the mark).")
     if grid.numbers is not None:
         places[~np.isnan(values)] = -1
-    return Frame(names, values, grid.lines[rows], notes, "line", number_format, text=grid.text, places=places).parsed()
+    frame = Frame(names, values, grid.lines[rows], notes, "line", number_format, text=grid.text, places=places)
+    return frame.parsed(n_threads)

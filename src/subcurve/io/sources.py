@@ -56,7 +56,7 @@ _UNPACKERS |= {"zstd": lambda file: pa.CompressedInputStream(file, "zstd"), "zip
 _TEN_X = re.compile(r"(.*)matrix\.mtx(\.\w+)?")
 
 
-def load(path: str, form: NumberFormat, transpose: bool, **options: Any) -> Frame:
+def load(path: str, form: NumberFormat, transpose: bool, n_threads: int, **options: Any) -> Frame:
     """Read a file or folder. A matrix is already transposed, and a frame that has `places` is not."""
     if os.path.isdir(path) and (found := [entry for entry in Path(path).iterdir() if _TEN_X.fullmatch(entry.name)]):
         if len(found) > 1:
@@ -69,7 +69,14 @@ def load(path: str, form: NumberFormat, transpose: bool, **options: Any) -> Fram
         takes = inspect.signature(_READERS[kind]).parameters  # Each reader names the options that apply to it.
         if unused := [option for option, value in options.items() if value is not None and option not in takes]:
             raise TableError(f"--{unused[0].replace('_', '-')} does not apply to {kind} input.")
-        options |= {"file": file, "source": source, "path": path, "form": form, "transpose": transpose}
+        options |= {
+            "file": file,
+            "source": source,
+            "path": path,
+            "form": form,
+            "transpose": transpose,
+            "n_threads": n_threads,
+        }
         with nullcontext() if kind == "text" else _reporting_damage(f"{kind} {'file' if file else 'folder'}"):
             return _READERS[kind](**{name: options[name] for name in takes})
 

@@ -40,6 +40,7 @@ def read_table(
     sheet: str | None = None,
     use_rep: str | None = None,
     wanted_by: Mapping[str, str] | None = None,
+    n_threads: int = 1,
 ) -> Table:
     """Read text, a workbook, Parquet, Feather or a matrix, compressed or not. "-" is standard input.
 
@@ -60,6 +61,7 @@ def read_table(
     sheet : the name of a sheet of a workbook
     use_rep : a key of an .h5ad file's obsm, to use instead of X
     wanted_by : for columns of `keep` or `columns`, what to blame in the message if one does not exist
+    n_threads : for parsing text
 
     Raises
     ------
@@ -72,7 +74,8 @@ def read_table(
     ignore, keep, include, carry = map(_as_tuple, (ignore, keep, include, id_column or ()))
     request = Request(ignore, None if columns is None else _as_tuple(columns), keep, include, carry, wanted_by or {})
     options = {"delimiter": delimiter, "header": header, "encoding": encoding, "sheet": sheet, "use_rep": use_rep}
-    frame = load(os.fspath(source), form := NumberFormat(decimal, _as_tuple(missing)), transpose, **options)
+    form = NumberFormat(decimal, _as_tuple(missing))
+    frame = load(os.fspath(source), form, transpose, n_threads, **options)
     if not len(frame.lines) or not frame.names:
         raise TableError("The table has no data rows.")
     frame.values = _map_cells(form.blank_codes, frame.values)
