@@ -47,6 +47,13 @@ def test_a_star_is_no_curve_that_runs_out_along_its_arms_and_back(seed):
     assert SubspaceTree().fit(datasets.make_tree(1000, n_arms=3, random_state=seed).X).n_tips_ == 4
 
 
+def test_a_thick_tree_does_not_lose_a_limb_to_its_shadow_in_three_directions():
+    rng = np.random.default_rng(5)
+    limb, along = rng.integers(4, size=600), rng.random((600, 1))
+    X = np.eye(10)[limb] * along * np.linspace(14, 7, 4)[limb, None] + np.eye(10)[limb + 5] * 14 * along * (1 - along)
+    assert SubspaceTree().fit(X + rng.normal(size=(600, 10))).n_tips_ == 4
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_a_curve_that_is_fitted_to_a_thick_tree_says_that_it_is_one(seed):
     model = SubspaceCurve().fit(shapes.thick_fork(np.random.default_rng(seed))[0])

@@ -29,11 +29,12 @@ def displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder
         return True
     if _is_a_detail(thin, study, steady):
         return False
-    lacks_limbs = steady.is_tree and thin.n_tips < steady.tree.n_tips and (not is_tree or steady.forks_clearly)
-    if lacks_limbs and thin.slenderness < constants.SLENDER:
-        return False  # Small limbs hardly show in a few directions, so only a slender skeleton rules them out.
+    if steady.is_tree and not is_tree and thin.slenderness < constants.SLENDER:
+        return False  # Small limbs hardly show in a few directions, so only a slender curve rules them out.
     if study.sample.time is not None:
         return (settings.branching or not is_tree) and _foretells_times(thin, steady)
+    if settings.branching and steady.forks_clearly:  # Its further directions hold limbs, so it pays no price for them.
+        return thin.strength > steady.tree.strength - thin.error
     if steady.is_tree or (is_tree and settings.branching):
         return thin.merit > steady.tree.merit - thin.error
     stiff = steady.curve
