@@ -123,7 +123,9 @@ def real_trees(folder):
             }
             for model in models
         ]
-        peers = {f"{peer} {score}": of[score] for peer, of in entry["peers"].items() for score in ("time", "paths")}
+        peers = {
+            f"{peer} {score}": of[score] for peer, of in entry.get("peers", {}).items() for score in ("time", "paths")
+        }
         records[entry["name"]] = pd.DataFrame(scores).mean().to_dict() | {"true tips": entry["tips"]} | peers
         if entry["name"] == "guo_embryo":
             draw_embryo(models[0], X, pd.Categorical(label, pd.unique(np.ravel(entry["edges"]))))
@@ -142,8 +144,9 @@ def draw_embryo(model, X, stage):
 
 if __name__ == "__main__":
     for folder in map(Path, sys.argv[1:]):
-        real(folder)
-        real_trees(folder / "trees")
+        for measure, part in ((real, folder), (real_trees, folder / "trees")):
+            if (part / "index.json").exists():
+                measure(part)
     if not sys.argv[1:]:
         simulated()
         honesty()

@@ -61,6 +61,10 @@ def test_a_curve_that_is_fitted_to_a_thick_tree_says_that_it_is_one(seed):
     assert "SubspaceTree (--tree) gives the branches" in diagnostics.describe_fit(model)
 
 
+def test_a_loop_that_is_forced_on_a_thick_tree_is_not_its_shape():
+    assert SubspaceCurve(closed=True).fit(shapes.thick_fork(np.random.default_rng(0))[0]).shape_ == "tree"
+
+
 def test_a_thin_curve_may_be_the_trunk_of_a_thick_tree():
     model = SubspaceCurve().fit(shapes.arc_with_a_quiet_limb(np.random.default_rng(0)))
     assert (model.shape_, model.n_dims_) == ("tree", 3)

@@ -10,6 +10,7 @@ from support import order, rotation, sample_of
 
 from subcurve import SubspaceCurve, SubspaceTree, datasets
 from subcurve.procedures import choice
+from subcurve.procedures.steady import SteadyOrder
 from subcurve.search import constants
 from subcurve.search.score import Candidate
 from subcurve.search.search import Search
@@ -88,6 +89,12 @@ def test_a_faint_curve_does_not_overrule_the_main_axes_of_abundances(scaling, fo
     no_clutter = SimpleNamespace(mixture=SimpleNamespace(clutter_share=0))
     stiff = SimpleNamespace(thinness=0.05, gain=0, strength=0, fit=no_clutter)
     assert choice._outscores(thin, stiff, SimpleNamespace(scaling=scaling)) == follows
+
+
+@pytest.mark.parametrize(("explained", "is_part"), [(0.4, True), (0.05, False)])
+def test_a_quiet_curve_is_no_part_of_a_loud_thick_tree(explained, is_part):
+    steady = SimpleNamespace(forks_clearly=True, tree=scored(1.0, 0.5))
+    assert SteadyOrder.is_fuller_than(steady, scored(1.0, explained)) == is_part
 
 
 def test_a_loop_that_is_seen_edge_on_leads_to_its_ring():

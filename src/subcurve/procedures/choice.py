@@ -33,7 +33,7 @@ def displaces(thin: Candidate, search: Search, study: Study, steady: SteadyOrder
         return False  # Small limbs hardly show in a few directions, so only a slender curve rules them out.
     if study.sample.time is not None:
         return (settings.branching or not is_tree) and _foretells_times(thin, steady)
-    if settings.branching and steady.forks_clearly:  # Its further directions hold limbs, so it pays no price for them.
+    if settings.branching and steady.is_fuller_than(thin):  # Its further directions hold limbs, so are free.
         return thin.strength > steady.tree.strength - thin.error
     if steady.is_tree or (is_tree and settings.branching):
         return thin.merit > steady.tree.merit - thin.error

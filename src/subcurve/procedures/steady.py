@@ -125,17 +125,20 @@ class SteadyOrder:
     def closed(self) -> bool:
         if self.settings.closed is not None or self.sample.pins or self.settings.init != "auto":
             return bool(self.settings.closed)
-        return self._is_ring
+        return self.is_ring
 
     @property
     def shows_bend(self) -> bool:
-        bends = any(trial.shows_bend for trial in self.trials)
-        return bends or (self.closed and self._is_ring) or self._times_bend or self.forks_clearly
+        return any(trial.shows_bend for trial in self.trials) or (self.closed and self.is_ring) or self._times_bend
 
     @property
     def forks_clearly(self) -> bool:
-        """Whether the table is a thick tree, whatever is being fitted. Most directions hold no limb, so are free."""
+        """Whether the table is a thick tree, whatever is being fitted. It pays for flaws, but not for directions."""
         return self.tree.n_tips > 2 and self.tree.score + self.tree.price > constants.CLEAR
+
+    def is_fuller_than(self, thin: Candidate) -> bool:
+        """Whether the table is a thick tree, of which `thin` may be the part that shows in a few directions."""
+        return self.forks_clearly and thin.explained > self.tree.explained / 2
 
     @property
     def _times_bend(self) -> bool:
@@ -146,7 +149,7 @@ class SteadyOrder:
         return bent < straight * (1 - constants.STANDARD_ERRORS / np.sqrt(self.guide.n_timed))
 
     @cached_property
-    def _is_ring(self) -> bool:
+    def is_ring(self) -> bool:
         """Whether the first two axes hold an unbroken ring round a hole.
 
         This is one fixed question, not the best of many, so a few dozen rows can answer it.

@@ -41,7 +41,7 @@ def verdict_on(
         findings |= {"searched": search.sample.n_dims, "directions": n_directions}
     if followed is None:
         trials += steady.trials
-        chosen, curved = steady.curve, steady.shows_bend or best.is_thin
+        chosen, curved = steady.curve, steady.shows_bend or steady.forks_clearly or best.is_thin
         shape = "groups" if groups.are_rivals else _thick_shape(steady, best)
         gain = max(chosen.gain, best.gain * (not steady.shows_bend), steady.tree.gain * steady.forks_clearly)
     else:
@@ -67,19 +67,18 @@ def shape_of(candidate: Candidate) -> str:
 def _thin_shape(followed: Candidate, search: Search, steady: SteadyOrder) -> str:
     if followed.score < 2 * constants.CLEAR and _is_sheet(followed):
         return "cloud"
-    # A curve in a few directions may be the trunk of a tree whose limbs lie in others.
     is_blur = followed.n_tips == 2 and followed.slenderness < constants.SLENDER
-    if is_blur and not search.leaves_only_noise(followed) and steady.forks_clearly:
-        return "tree" if followed.explained > steady.tree.explained / 2 else "curve"
+    if is_blur and not search.leaves_only_noise(followed) and steady.is_fuller_than(followed):
+        return "tree"
     return shape_of(followed)
 
 
 def _thick_shape(steady: SteadyOrder, best: Candidate) -> str:
     """With no skeleton to follow: a thick one if it keeps clear of itself, a line if the rows lie long, or a cloud."""
+    if steady.forks_clearly and not (steady.closed and steady.is_ring):
+        return "tree"
     if steady.closed and steady.shows_bend:
         return "loop"
-    if steady.forks_clearly:
-        return "tree"
     for candidate in sorted([best, steady.curve], key=lambda candidate: -candidate.score):
         if candidate.is_thin:
             return "cloud" if _is_sheet(candidate) else shape_of(candidate)

@@ -50,7 +50,8 @@ def sprout(curve: Candidate, n_tips: int | None, rng: np.random.Generator) -> Fi
     if best.slenderness > constants.SLENDER:
         # Centres join the nearest limb. Where slender limbs pass close by, only the rows show which one is theirs.
         own = own_view(curve.subspace.whole, curve.subspace.projection)
-        pieces = pieces_of(sample.points @ own, sample.weights, some(max(_PIECES, 2.6 * best.fit.df)))
+        count = max(_PIECES, 2.6 * best.fit.df)  # They come out fewer, and two make a degree of freedom.
+        pieces = pieces_of(sample.points @ own, sample.weights, some(count))
         traced = grow(nested_trees(*pieces), own, best.n_tips - 1)
         is_as_likely = traced.is_unbroken and traced.merit > best.merit - best.error
         best = traced if is_as_likely else moves.best([best, traced])
