@@ -76,6 +76,13 @@ def test_limbs_that_are_drawn_through_a_sheet_do_not_make_it_a_tree(estimator):
     assert all(shapes.bowl(estimator, np.random.default_rng(seed)) for seed in (4, 6))
 
 
+def test_branches_are_in_doubt_where_the_shape_is_a_curve(monkeypatch):
+    model = SubspaceTree().fit(datasets.make_tree(300).X)
+    assert "its branches are in doubt" not in diagnostics.describe_fit(model)
+    monkeypatch.setattr(SubspaceTree, "shape_", "curve")
+    assert "its branches are in doubt" in diagnostics.describe_fit(model)
+
+
 def test_the_root_stays_among_given_rows_that_are_most_of_the_table():
     """As stem cells are, with a few cells of each fate on either side."""
     rng = np.random.default_rng(0)

@@ -110,7 +110,7 @@ class SubspaceCurve(FittedCurve, InSubspace):
     random_state : int, generator or None
         The seed. NumPy's global state is never used.
     n_jobs : int, optional
-        Threads for passes over the rows. The result does not depend on it.
+        Threads for the search and for passes over the rows. The result does not depend on it.
     verbose : bool
         Show progress on standard error.
 

@@ -27,7 +27,8 @@ class SubspaceTree(InSubspace):
     Parameters
     ----------
     n_tips : "auto" or int
-        The number of ends: 2 for a curve, 3 for a Y, up to 50. By default it is chosen on held-out rows.
+        The number of ends: 2 for a curve, 3 for a Y, up to 50. By default it is chosen on held-out rows,
+        or for a thick tree by how far its limbs reach out of the noise.
     n_dims, df, standardize, max_iter, random_state, n_jobs, verbose
         As for `SubspaceCurve`. `df` counts the whole tree.
 
